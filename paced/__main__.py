@@ -1,0 +1,3 @@
+from paced.cli import main
+
+main()

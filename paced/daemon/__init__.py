@@ -1,0 +1,1 @@
+"""The anyio shell around the core."""

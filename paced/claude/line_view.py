@@ -1,0 +1,28 @@
+"""What a status line is drawn from. Unknown is None, and is left off the line."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Gauge:
+    used_pct: float
+    elapsed_pct: float | None = None  # the share of the window's time that has gone
+    left_s: float | None = None  # until the reset
+    stale: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LineView:
+    topic: str | None = None
+    five_hour: Gauge | None = None
+    seven_day: Gauge | None = None
+    context_pct: float | None = None
+    model: str | None = None
+    effort: str | None = None
+    verdict: str | None = None  # GO, PACE or STOP
+    held: bool = False
+    held_for_s: float | None = None  # until the hold ends; None if it is open-ended
+    in_reserve: bool = False
+    working: int = 0  # sessions working on the account
+    budget: str | None = None  # a ready-made phrase, such as "$1.60 left"
+    offline: bool = False  # answered from the state file, because the daemon is down

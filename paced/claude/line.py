@@ -25,7 +25,7 @@ _TWO_ROWS: tuple[tuple[tuple[Name, ...], ...], ...] = (
 
 
 def render(view: LineView, config: Config, columns: int | None, colour: bool) -> str:
-    """One row, or two joined by a newline. `config.width` overrides `columns`; with neither, nothing is cut."""
+    """One row, or two joined by a newline. `config.width` overrides `columns`; with neither, it is full."""
     columns = config.width or columns
     room = math.inf if columns is None else max(0, columns - config.margin)
     layout = _Layout(view, config, Segments(view, config, colour), room)

@@ -51,7 +51,7 @@ def _object(text: str, data: dict[str, Any], layout: _Layout, margin: str) -> st
     # Of two members with one key the last counts, as in JavaScript.
     counted = {member.key: member for member in members}
     gap = members[-1].gap
-    parts = []
+    parts: list[str] = []
     for member in members:
         if member.key in data:
             value = _value(member, data[member.key], layout) if counted[member.key] is member else member.text

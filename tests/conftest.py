@@ -1,0 +1,38 @@
+"""Fixtures for the real Claude Code, which any test may ask for."""
+
+import pytest
+
+from tests.harness import Lab, claude
+
+LABS = ("lab", "lab_before_mods")
+
+
+@pytest.fixture
+def lab():
+    """A scratch machine with the pinned Claude Code, or the one that PACED_TEST_CLAUDE names."""
+    with Lab(claude.binary(claude.default_version())) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab_before_mods():
+    """The same with a Claude Code that runs classic hooks only."""
+    with Lab(claude.binary(claude.BEFORE_MODS)) as lab:
+        yield lab
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(name in item.fixturenames for name in LABS):
+            item.add_marker(pytest.mark.real)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and report.when != "teardown":
+        for name in LABS:
+            if lab := (item.funcargs or {}).get(name):
+                report.sections += [(f"{name}: {title}", text) for title, text in lab.report().items()]
+    return report

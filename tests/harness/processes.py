@@ -1,0 +1,98 @@
+"""Running commands, and ending them by id."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shlex
+import signal
+import subprocess
+
+from tests.harness.waiting import DEADLINE_S, wait_until
+
+
+class Process:
+    """A running command. Its output goes to files, so it can be read at any time and never blocks."""
+
+    def __init__(self, argv, *, enter, env, cwd, stdin_text, files):
+        self.name = shlex.join(argv)
+        self._stdout, self._stderr = files.with_suffix(".out"), files.with_suffix(".err")
+        files.write_text(stdin_text)
+        with files.open() as stdin, self._stdout.open("w") as out, self._stderr.open("w") as err:
+            self._child = subprocess.Popen(
+                [*enter, *argv], env=env, cwd=cwd, stdin=stdin, stdout=out, stderr=err, start_new_session=True
+            )
+        self.pid = self._child.pid
+
+    @property
+    def returncode(self):
+        """None while it runs."""
+        return self._child.poll()
+
+    @property
+    def stdout(self):
+        return self._stdout.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self._stderr.read_text(errors="replace")
+
+    def json(self):
+        return json.loads(self.stdout)
+
+    def wait(self, timeout_s=DEADLINE_S):
+        """Wait for the end, and return the exit code."""
+        return self._child.wait(timeout_s)
+
+    def signal(self, number):
+        self._child.send_signal(number)
+
+    def close(self):
+        if self.returncode is None:  # once it is reaped, the id may be a stranger's
+            kill(-self.pid)
+            self.wait()
+
+    def report(self):
+        return f"$ {self.name:.300}\nexit: {self.returncode}\n{self.stdout[-2000:]}{self.stderr[-2000:]}"
+
+
+def kill(pid):
+    # macOS answers EPERM for a group that holds only zombies.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def is_running(pid):
+    """False for a zombie too: in a container, nothing may ever reap an orphan."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True, timeout=30)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def lock_holder(path):
+    """The pid written in a lock file, if the lock is really held. The file outlives its daemon."""
+    try:
+        file = path.open()
+    except OSError:
+        return None
+    with file:
+        pid = file.read().strip()
+        # Trying the lock takes it for an instant, which would turn away a daemon that is starting.
+        if not pid.isdigit() or not is_running(pid):
+            return None
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(pid)
+    return None
+
+
+def kill_all(find):
+    """Kill what `find()` lists until it lists nothing, since a process may fork as it is ended."""
+
+    def none_left():
+        pids = find()
+        for pid in pids:
+            kill(pid)
+        return not pids
+
+    wait_until(none_left, "the lab's processes to end")

@@ -9,7 +9,6 @@ being asked is kept:
         backup = apply(path, edit).backup
 """
 
-import copy
 import errno
 import itertools
 import json
@@ -94,14 +93,26 @@ def load(path: Path) -> Settings:
     return Settings(path, target, text, _parse(path, text))
 
 
+def table(data: Data, key: str) -> Data:
+    """The object under `key`, or an empty one if something else is there."""
+    found = data.get(key)
+    return found if isinstance(found, dict) else {}
+
+
 def plan(path: Path, edit: Edit) -> Change:
     before = load(path)
-    data = copy.deepcopy(before.data)
+    return Change(before, edited(path, before.text, edit))
+
+
+def edited(path: Path, text: str | None, edit: Edit) -> str | None:
+    """What the file at `path` would become, if it held `text`."""
+    old = text or ""
+    data = _parse(path, old)
+    unedited = json.dumps(data, sort_keys=True)
     edit(data)
-    if json.dumps(data, sort_keys=True) == json.dumps(before.data, sort_keys=True):
-        return Change(before, before.text)
-    text = before.text or ""
-    return Change(before, splice(text if "{" in text else text + "{}\n", data))
+    if json.dumps(data, sort_keys=True) == unedited:
+        return text
+    return splice(old if "{" in old else old + "{}\n", data)
 
 
 def apply(path: Path, edit: Edit) -> Change:

@@ -1,0 +1,86 @@
+"""Puts the bridge into the `statusLine` setting, and takes it out again."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from paced.install import layout, settings
+from paced.install.settings import Change, Data, SettingsError
+
+REFRESH_INTERVAL_S = 30
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A command that setup wrote."""
+
+    launcher: str
+    wrapped: str | None
+
+    @property
+    def command(self) -> str:
+        wrap = [] if self.wrapped is None else ["--wrap", self.wrapped]
+        return shlex.join([self.launcher, "bridge", *wrap])
+
+
+def command(data: Data) -> str:
+    found = settings.table(data, "statusLine").get("command")
+    return found if isinstance(found, str) else ""
+
+
+def bridge(data: Data) -> Bridge | None:
+    try:
+        words = shlex.split(command(data))
+    except ValueError:
+        return None
+    match words:
+        case [launcher, "bridge"] if launcher.endswith(f"/{layout.LAUNCHER}"):
+            return Bridge(launcher, None)
+        case [launcher, "bridge", "--wrap", wrapped] if launcher.endswith(f"/{layout.LAUNCHER}"):
+            return Bridge(launcher, wrapped)
+    return None
+
+
+def feeds_paced(data: Data) -> bool:
+    """Also true of a command that the user built around the bridge."""
+    return "paced-client bridge" in command(data).replace("'", "").replace('"', "")
+
+
+def wire(data: Data) -> None:
+    launcher = str(layout.launcher_file())
+    if ours := bridge(data):
+        if ours.launcher != launcher:
+            data["statusLine"]["command"] = Bridge(launcher, ours.wrapped).command
+        return
+    if feeds_paced(data):
+        return
+    if data.get("statusLine") is None:
+        data["statusLine"] = {}
+    line = data["statusLine"]
+    if not isinstance(line, dict) or not isinstance(line.get("command", ""), str):
+        raise SettingsError(
+            f'statusLine in {layout.settings_file()} is not of the form {{"type": "command", '
+            '"command": "..."}. Correct or remove it and try again.'
+        )
+    line.setdefault("type", "command")
+    line["command"] = Bridge(launcher, line.get("command") or None).command
+    line.setdefault("refreshInterval", REFRESH_INTERVAL_S)
+
+
+def plan_unwire(path: Path, original: str | None, added_refresh: bool) -> Change:
+    """`original` is the file's text before it was wired, or None if there was no file."""
+
+    def unwire(data: Data) -> None:
+        if not (ours := bridge(data)):
+            return
+        if ours.wrapped is None:
+            del data["statusLine"]
+            return
+        line = data["statusLine"]
+        line["command"] = ours.wrapped
+        if added_refresh and line.get("refreshInterval") == REFRESH_INTERVAL_S:
+            del line["refreshInterval"]
+
+    change = settings.plan(path, unwire)
+    untouched = change.needed and settings.edited(path, original, wire) == change.before.text
+    return Change(change.before, original) if untouched else change

@@ -1,14 +1,66 @@
-"""Where a window will stand at its reset."""
+"""Where a window will stand at its reset.
+
+Most of a window's use comes in bursts, so a straight line overshoots. The expected rise is the larger of:
+
+- a *fading* rise: the burst under way, which dies quickly, and the longer-run rate, which dies slowly and
+  leans on this user's past windows. It is damped as it nears the wall, where people ease off.
+- a *steady* rise: a rate that has held evenly is carried on undamped, further the longer it has held. This is
+  what calls a fleet that will hit the wall.
+
+The figure is a median: as likely to be over as under.
+"""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
-from paced.core.habit import Habit
+from paced.core.habit import Habit, usual_s
 from paced.core.window import FIVE_HOUR, LENGTH_S, Window
 
-RECENT_S = 5 * 60
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+BURST_SHARE = 0.4  # of the burst's rate, the part that is expected to go on
+STEADY_SPANS_S = (30 * MINUTE, HOUR, 2 * HOUR)  # looked at for an even burn, beside the whole window
+STEADY_MIN_PCT = 4  # a smaller rise is too few whole points to have a shape
+STEADY_CARRY_S = 45 * MINUTE  # a half-hour's warning, with room for a noisy rate
+# How far readings may stray from a straight line, as a share of the rise. Belief ends at twice as far.
+ROUGHLY_EVEN, EXACTLY_EVEN = 0.1, 0.025
+RECENT_S = 5 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class _Shape:
+    """How use tends to go on in one kind of window."""
+
+    early_s: float  # no figure is given before this
+    burn_s: float  # the burn rate is reported over this long
+    burst_s: float  # the burst is measured over this long
+    burst_fade_s: float
+    lately_s: float  # the longer-run rate has two parts: this stretch, and the whole window
+    lately_share: float
+    whole_share: float
+    fade_s: float
+    rest_s: float  # a week is first seen in working hours; this much of the night after is counted in
+    habit_s: float  # past windows weigh at most as much as this long of the current one
+    absence_s: float  # the time constant with which a silence makes a return less likely
+    easing: float  # 0: the wall changes nothing; 1: it is never reached
+    low_share: float  # the band, in multiples of the expected rise
+    high_share: float
+    surprise_pct: float  # what may start from nothing, given a whole window
+
+
+_HOURS = _Shape(
+    early_s=30 * MINUTE, burn_s=30 * MINUTE, burst_s=20 * MINUTE, burst_fade_s=50 * MINUTE,
+    lately_s=HOUR, lately_share=0.25, whole_share=0.33, fade_s=6 * HOUR, rest_s=0, habit_s=6 * HOUR,
+    absence_s=HOUR, easing=0.6, low_share=0.18, high_share=2.4, surprise_pct=3,
+)  # fmt: skip
+_WEEK = _Shape(
+    early_s=6 * HOUR, burn_s=DAY, burst_s=HOUR, burst_fade_s=2 * HOUR,
+    lately_s=2 * DAY, lately_share=0.15, whole_share=0.8, fade_s=28 * DAY, rest_s=12 * HOUR, habit_s=4 * DAY,
+    absence_s=7 * DAY, easing=0.1, low_share=0.4, high_share=1.5, surprise_pct=10,
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,48 +75,170 @@ class Activity:
 class Forecast:
     state: Literal["ok", "too_early", "exhausted"]
     burn_pct_per_h: float | None = None
-    expected_pct: float | None = None
+    expected_pct: float | None = None  # at the reset; this and its 80% band stop at 100
     low_pct: float | None = None
     high_pct: float | None = None
-    linear_pct: float | None = None
-    reserve_in_s: float | None = None  # None: not before the reset
+    linear_pct: float | None = None  # if the window's average pace holds; may pass 100
+    reserve_in_s: float | None = None  # None: not expected before the reset
     wall_in_s: float | None = None
     samples: int = 0
 
 
-def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, now: float) -> Forecast:
-    used, count = window.used_pct, len(window.samples)
-    left_s = window.ends_at - now
-    elapsed_s = LENGTH_S[window.name] - left_s
-    early_s, fade_s = (1800, 3600) if window.name == FIVE_HOUR else (6 * 3600, 3 * 86400)
-    if used >= 100:
-        return Forecast("exhausted", None, 100.0, 100.0, 100.0, None, 0.0, 0.0, count)
-    if elapsed_s < early_s:
-        return Forecast("too_early", samples=count)
-    rate = used / elapsed_s
-    rise = rate * fade_s * -math.expm1(-left_s / fade_s)
+class _Curve:
+    """A window's use over time: straight between samples, so a rise is spread over the gap before it."""
 
-    def time_to(level: float) -> float | None:
-        if used >= level:
+    def __init__(self, window: Window) -> None:
+        self.samples = window.samples or [(window.seen_at, window.used_pct)]
+        opened_at = window.ends_at - LENGTH_S[window.name]
+        restarted = window.dropped_at is not None or self.samples[0][0] <= opened_at
+        self.start_at, self.start_pct = self.samples[0] if restarted else (opened_at, 0.0)
+
+    def count_to(self, at: float) -> int:
+        return bisect_right(self.samples, (at, math.inf))
+
+    def pct(self, at: float) -> float:
+        if at <= self.start_at:
+            return self.start_pct
+        index = self.count_to(at)
+        if index == len(self.samples):
+            return self.samples[-1][1]
+        from_at, from_pct = self.samples[index - 1] if index else (self.start_at, self.start_pct)
+        to_at, to_pct = self.samples[index]
+        return from_pct + (to_pct - from_pct) * (at - from_at) / (to_at - from_at)
+
+    def rise_pct(self, from_at: float, to_at: float) -> float:
+        return max(0.0, self.pct(to_at) - self.pct(from_at))
+
+
+def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, now: float) -> Forecast:
+    """Forecast a live window. `line_pct` is where the reserve begins."""
+    shape = _HOURS if window.name == FIVE_HOUR else _WEEK
+    used_pct, length_s, count = window.used_pct, LENGTH_S[window.name], len(window.samples)
+    if used_pct >= 100:
+        return Forecast("exhausted", None, 100.0, 100.0, 100.0, None, 0.0, 0.0, count)
+    if length_s - (window.ends_at - now) < shape.early_s:
+        return Forecast("too_early", reserve_in_s=0.0 if used_pct >= line_pct else None, samples=count)
+
+    # Time since the last reading is either known to be idle, or blind. Blind time is forecast like the future.
+    unread_s = max(0.0, now - window.seen_at)
+    idle_s = 0.0 if activity.working else min(unread_s, activity.quiet_s or 0.0)
+    known_at = now - unread_s + idle_s
+    left_s = window.ends_at - known_at
+    curve = _Curve(window)
+    known_s = max(known_at - curve.start_at, shape.early_s)
+
+    burn_s = min(known_s, shape.burn_s)
+    burn = curve.rise_pct(known_at - burn_s, known_at) / burn_s
+    fading_pct = _burst_pct(curve, shape, known_at, left_s)
+    fading_pct += _long_run_pct(curve, shape, habit, known_at, known_s, left_s) * math.exp(
+        -idle_s / shape.absence_s
+    )
+    fading_pct /= 1 + shape.easing * fading_pct / (101 - used_pct)
+    steady_pct, steady_rate = _steady(curve, known_at, left_s, length_s)
+    rise_pct = max(fading_pct, steady_pct)
+
+    surprise_pct = shape.surprise_pct * math.sqrt(left_s / length_s)
+    low_pct = used_pct + max(0, math.floor(shape.low_share * rise_pct - 0.5))
+    high_pct = used_pct + max(shape.high_share * fading_pct, 1.25 * steady_pct) + surprise_pct
+    expected_pct = _gated(used_pct + rise_pct, max(used_pct, line_pct), activity)
+
+    def time_to(level_pct: float) -> float | None:
+        if used_pct >= level_pct:
             return 0.0
-        return -fade_s * math.log1p((used - level) / rate / fade_s) if used + rise > level else None
+        if expected_pct < level_pct:
+            return None
+        # A window that does get there is one whose burn did not fade.
+        rate = max(steady_rate or burn, rise_pct / left_s)
+        return max(0.0, known_at + (level_pct - used_pct) / rate - now)
 
     return Forecast(
         "ok",
-        rate * 3600,
-        min(100.0, used + rise),
-        min(100.0, used + rise / 8),
-        min(100.0, used + 2.5 * rise + 1),
-        used + rate * left_s,
-        time_to(line_pct),
-        time_to(100),
-        count,
+        burn_pct_per_h=round(burn * HOUR, 2),
+        expected_pct=_shown(expected_pct),
+        low_pct=_shown(min(low_pct, expected_pct)),
+        high_pct=_shown(high_pct),
+        linear_pct=round(used_pct + max(0.0, used_pct - curve.start_pct) / known_s * left_s, 1),
+        reserve_in_s=time_to(line_pct),
+        wall_in_s=time_to(100),
+        samples=count,
     )
 
 
 def recent_rate_pct_per_s(window: Window, now: float) -> float | None:
-    """The burn over the last few minutes, or None when the readings do not show it."""
-    recent = window.samples[bisect_left(window.samples, (now - RECENT_S,)) :]
-    if len(recent) < 3:
+    """The burn over the last few minutes, or None when the readings are too few to show it.
+
+    The largest step is cut down to the next largest, since one cold cache can cost many points, once.
+    """
+    # A week's samples are too far apart for a few minutes to hold three.
+    span_s = RECENT_S if window.name == FIVE_HOUR else _WEEK.burst_s
+    samples = window.samples
+    inside = bisect_left(samples, (now - span_s,))
+    first = min(inside, len(samples) - 3)
+    if inside == len(samples) or first < 0 or not span_s / 5 <= now - samples[first][0] <= 3 * span_s:
         return None
-    return max(0.0, recent[-1][1] - recent[0][1]) / (now - recent[0][0])
+    steps = sorted(max(0.0, after[1] - before[1]) for before, after in pairwise(samples[first:]))
+    return (sum(steps[:-1]) + min(steps[-1], steps[-2] + 1)) / (samples[-1][0] - samples[first][0])
+
+
+def _faded_s(span_s: float, fade_s: float) -> float:
+    """How many seconds at the full rate a fading rate amounts to."""
+    return -fade_s * math.expm1(-span_s / fade_s)
+
+
+def _burst_pct(curve: _Curve, shape: _Shape, at: float, left_s: float) -> float:
+    rate = curve.rise_pct(at - shape.burst_s, at) / shape.burst_s
+    return BURST_SHARE * rate * _faded_s(left_s, shape.burst_fade_s)
+
+
+def _long_run_pct(
+    curve: _Curve, shape: _Shape, habit: Habit, at: float, known_s: float, left_s: float
+) -> float:
+    habit_s = min(habit.past_s, shape.habit_s)
+    habit_pct = habit.past_pct * habit_s / habit.past_s if habit_s else 0.0
+    whole = (curve.rise_pct(at - known_s, at) + habit_pct) / (
+        usual_s(habit, at - known_s, at) + max(habit_s, shape.rest_s)
+    )
+    from_at = at - min(known_s, shape.lately_s)
+    lately = curve.rise_pct(from_at, at) / (usual_s(habit, from_at, at) + shape.rest_s)
+    rate = shape.whole_share * whole + shape.lately_share * lately
+    return rate * _faded_s(usual_s(habit, at, at + left_s), shape.fade_s)
+
+
+def _steady(curve: _Curve, at: float, left_s: float, length_s: float) -> tuple[float, float]:
+    """The rise that an even burn promises, and its rate. Zeros when the burn is not even."""
+    best = (0.0, 0.0)
+    whole_s = at - curve.start_at
+    for span_s in (*STEADY_SPANS_S, whole_s):
+        if not STEADY_SPANS_S[0] <= span_s <= whole_s:
+            continue
+        marks = [at - span_s * quarters / 4 for quarters in (4, 3, 2, 1, 0)]
+        if len({curve.count_to(mark) for mark in marks}) < len(marks):
+            continue  # a quarter with no sample would look even only because it is interpolated
+        first, *inner, last = (curve.pct(mark) for mark in marks)
+        risen_pct = last - first
+        if risen_pct < STEADY_MIN_PCT:
+            continue
+        stray_pct = max(abs(pct - first - risen_pct * n / 4) for n, pct in enumerate(inner, 1))
+        stray = max(0.0, stray_pct - 0.75) / risen_pct  # whole percents stray this far on a true line
+        rate = risen_pct / span_s
+        for tolerance, carry_s in (
+            (ROUGHLY_EVEN, min(STEADY_CARRY_S, 1.1 * span_s)),
+            (EXACTLY_EVEN, 2.5 * span_s * span_s / length_s),  # to the reset, once two fifths have been even
+        ):
+            # A reading is a floor, so the true figure may be a point higher.
+            rise_pct = min(1.0, 2 - stray / tolerance) * (rate * min(left_s, carry_s) + 1)
+            best = max(best, (rise_pct, rate))
+    return best
+
+
+def _gated(expected_pct: float, line_pct: float, activity: Activity) -> float:
+    """Past the line, only the sessions that the gate does not stop go on spending."""
+    sessions = activity.working + activity.held
+    if expected_pct <= line_pct or not sessions:
+        return expected_pct
+    return line_pct + (expected_pct - line_pct) * (activity.working - activity.governed) / sessions
+
+
+def _shown(pct: float) -> float:
+    """To a tenth, and 100 only for a figure that reaches it."""
+    return 100.0 if pct >= 100 else min(99.9, round(pct, 1))

@@ -1,25 +1,72 @@
-"""What one account's past windows of one kind say about the next."""
+"""What an account's past windows of one kind say about the next: how fast they burned, and when.
+
+The rhythm makes time uneven. An hour in which this user usually spends double counts as two, and an hour of
+sleep as almost none, so a rate per *usual second* can be carried across nights and weekends.
+"""
 
 from dataclasses import dataclass, field
 
-from paced.core.window import Window
+from paced.core.window import FIVE_HOUR, LENGTH_S, Window
 
-MAX_PEAKS = 24
+SLOT_S = 3 * 3600
+SLOTS = 7 * 86400 // SLOT_S  # counted from the epoch, so no time zone is needed
+KEPT = 0.85  # of past windows' weight, each time another ends
+SHORTEST_SHARE = 0.2  # of its length: a window seen for less is still taken to have lasted this long
+RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
+TELLING_PCT = 10  # a week that used less moves it less
 
 
 @dataclass(slots=True)
 class Habit:
-    peaks_pct: list[float] = field(default_factory=list)  # where past windows ended, oldest first
-    risen_pct: float = 0.0  # seen in the current window
+    past_pct: float = 0.0  # used by past windows, the older ones counting for less
+    past_s: float = 0.0  # the usual seconds that they took over it
+    rhythm: list[float] = field(default_factory=list)  # by slot, with a mean of 1; empty until a week ends
+    week_pct: list[float] = field(default_factory=list)  # by slot, the rise seen in the week under way
 
 
 def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now: float) -> None:
-    """Learn from a fresh reading, `rise_pct` above the previous one, which came at `since_at`."""
-    habit.risen_pct += rise_pct
+    """Learn from a fresh reading, `rise_pct` above the one at `since_at`. The rise is spread over the gap."""
+    if window.name == FIVE_HOUR or rise_pct <= 0:
+        return
+    habit.week_pct = habit.week_pct or [0.0] * SLOTS
+    since_at = min(max(since_at, now - SLOTS * SLOT_S), now - 1)
+    for slot in range(int(since_at // SLOT_S), int(now // SLOT_S) + 1):
+        overlap_s = min(now, (slot + 1) * SLOT_S) - max(since_at, slot * SLOT_S)
+        risen_pct = habit.week_pct[slot % SLOTS] + rise_pct * overlap_s / (now - since_at)
+        habit.week_pct[slot % SLOTS] = round(risen_pct, 3)
 
 
 def close(habit: Habit, window: Window, now: float) -> None:
     """Learn from a window that has ended."""
-    habit.peaks_pct.append(window.used_pct)
-    del habit.peaks_pct[:-MAX_PEAKS]
-    habit.risen_pct = 0.0
+    if habit.week_pct:
+        _learn_rhythm(habit, window.used_pct)
+    if window.dropped_at is None:  # after a drop, the figure is no longer what the window used
+        length_s = LENGTH_S[window.name]
+        lasted_s = usual_s(habit, window.ends_at - length_s, min(window.seen_at, window.ends_at, now))
+        habit.past_pct = KEPT * habit.past_pct + window.used_pct
+        habit.past_s = KEPT * habit.past_s + max(lasted_s, SHORTEST_SHARE * length_s)
+
+
+def usual_s(habit: Habit, from_at: float, to_at: float) -> float:
+    """The time between two moments, each second weighted by how busy it usually is."""
+    if not habit.rhythm:
+        return to_at - from_at
+    return _usual_clock(habit.rhythm, to_at) - _usual_clock(habit.rhythm, from_at)
+
+
+def _usual_clock(rhythm: list[float], at: float) -> float:
+    slots, into_s = divmod(at, SLOT_S)
+    weeks, slot = divmod(int(slots), SLOTS)
+    return (weeks * sum(rhythm) + sum(rhythm[:slot])) * SLOT_S + rhythm[slot] * into_s
+
+
+def _learn_rhythm(habit: Habit, used_pct: float) -> None:
+    seen_pct = sum(habit.week_pct)
+    # Use from before the first reading could have come at any time.
+    total_pct = max(used_pct, seen_pct)
+    step = RHYTHM_GAIN / max(total_pct, TELLING_PCT)
+    habit.rhythm = [
+        max(0.01, round(old + step * (SLOTS * pct + total_pct - seen_pct - old * total_pct), 3))
+        for old, pct in zip(habit.rhythm or [1.0] * SLOTS, habit.week_pct, strict=True)
+    ]
+    habit.week_pct = []

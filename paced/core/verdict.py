@@ -1,0 +1,127 @@
+"""GO, PACE or STOP: whether a dispatcher should start more work."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from paced.core import usage
+from paced.core.forecast import Forecast
+from paced.core.state import Account, Moment
+from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window
+
+Word = Literal["GO", "PACE", "STOP", "NO-DATA"]
+Cause = Literal["headroom", "reset", "hard", "soft", "overrun", "forecast", "ahead"]
+LEVELS: tuple[Word, ...] = ("GO", "PACE", "STOP")
+
+WEEK_STOP_PCT = 98.0
+WEEK_PACE_PCT = 90.0
+WEEK_AHEAD_FROM_PCT = 50.0
+WEEK_AHEAD_BY_PCT = 10.0
+EARLY_MIN = 20.0  # one point after one minute would project to 300
+OVERRUN_PACE = 0.9
+TREND_S = 1800.0
+TREND_SAMPLES = 4
+TREND_SPAN_S = 900.0
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What one window says."""
+
+    window: Window
+    level: int
+    cause: Cause
+    near_reset: bool = False  # and so one level lower
+    remain_min: int = 0
+    elapsed_pct: float = 0.0
+    pace: float | None = None  # share used over share of time gone
+    projected_pct: int | None = None
+    burst: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    verdict: Word
+    five_hour: Finding | None = None
+    week: Finding | None = None
+    week_decides: bool = False
+
+
+def of_account(m: Moment, account: Account | None) -> Verdict:
+    windows = usage.standing(m, account, math.inf)
+    five_hour: usage.Windows = {FIVE_HOUR: windows[FIVE_HOUR]} if FIVE_HOUR in windows else {}
+    outlook = usage.forecasts(m, account, five_hour, usage.activity(m, account))
+    return decide(m, windows, outlook.get(FIVE_HOUR))
+
+
+def decide(m: Moment, windows: usage.Windows, outlook: Forecast | None) -> Verdict:
+    five_hour = _five_hour(m, windows.get(FIVE_HOUR), outlook)
+    week = _week(m, windows.get(SEVEN_DAY), five_hour)
+    if week and week.level > (five_hour.level if five_hour else 0):
+        return Verdict(LEVELS[week.level], five_hour, week, week_decides=True)
+    return Verdict(LEVELS[five_hour.level] if five_hour else "NO-DATA", five_hour, week)
+
+
+def minutes_left(window: Window, now: float) -> int:
+    return int(((window.resets_at or window.ends_at) - now) // 60)
+
+
+def is_near_reset(m: Moment, window: Window) -> bool:
+    return minutes_left(window, m.now) <= m.config.near_reset_min
+
+
+def _five_hour(m: Moment, window: Window | None, outlook: Forecast | None) -> Finding | None:
+    if window is None or window.resets_at is None:
+        return None
+    if m.now >= window.resets_at:
+        return Finding(window, 0, "reset")
+    used_pct, remain_min = window.used_pct, minutes_left(window, m.now)
+    started_at = window.resets_at - LENGTH_S[FIVE_HOUR]
+    elapsed_min = max(1.0, (m.now - started_at) / 60)
+    pace, average = round(used_pct / (elapsed_min / 3), 2), used_pct / elapsed_min
+    slope, span_min = _trend([s for s in window.samples if max(started_at, m.now - TREND_S) <= s[0] <= m.now])
+    carried_min = min(remain_min, span_min)  # a trend is trusted only as far as it was seen
+    projected = round(used_pct + average * remain_min + max(0.0, slope - average) * carried_min)
+
+    cause: Cause = "headroom"
+    if used_pct >= m.config.hard_pct:
+        cause = "hard"
+    elif used_pct >= m.config.soft_pct:
+        cause = "soft"
+    elif projected >= 100 and pace >= OVERRUN_PACE and elapsed_min >= EARLY_MIN:
+        cause = "overrun"
+    elif outlook and (outlook.expected_pct or 0) >= 100:
+        cause = "forecast"
+    level, near = {"hard": 2, "headroom": 0}.get(cause, 1), is_near_reset(m, window)
+    burst = slope > 1.5 * average and projected >= 100
+    elapsed_pct = min(100.0, elapsed_min / 3)
+    return Finding(window, max(0, level - near), cause, near, remain_min, elapsed_pct, pace, projected, burst)
+
+
+def _trend(samples: list[tuple[float, float]]) -> tuple[float, float]:
+    """The least-squares slope in points a minute, and the minutes that it spans."""
+    if len(samples) < TREND_SAMPLES or samples[-1][0] - samples[0][0] < TREND_SPAN_S:
+        return 0.0, 0.0
+    minutes = [(at - samples[0][0]) / 60 for at, _ in samples]
+    mean = sum(minutes) / len(minutes)
+    rise = sum((minute - mean) * pct for minute, (_, pct) in zip(minutes, samples, strict=True))
+    return rise / sum((minute - mean) ** 2 for minute in minutes), minutes[-1]
+
+
+def _week(m: Moment, window: Window | None, five_hour: Finding | None) -> Finding | None:
+    if window is None:
+        return None
+    if window.resets_at is not None and m.now >= window.resets_at:
+        return Finding(window, 0, "reset")
+    used_pct, elapsed_pct = window.used_pct, window.elapsed_pct(m.now)
+    outlasts = five_hour is None or window.ends_at > (five_hour.window.resets_at or 0.0)
+    ahead = window.resets_at is not None and used_pct - elapsed_pct > WEEK_AHEAD_BY_PCT
+    cause: Cause = "headroom"
+    if used_pct >= WEEK_STOP_PCT:
+        cause = "hard"
+    elif outlasts and used_pct >= WEEK_PACE_PCT:
+        cause = "soft"
+    elif outlasts and used_pct >= WEEK_AHEAD_FROM_PCT and ahead:
+        cause = "ahead"
+    level, near = {"hard": 2, "headroom": 0}.get(cause, 1), is_near_reset(m, window)
+    return Finding(window, max(0, level - near), cause, near, minutes_left(window, m.now), elapsed_pct)

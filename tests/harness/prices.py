@@ -1,8 +1,14 @@
-"""List prices as the pinned Claude Code applies them; a test compares the two."""
+"""List prices as the pinned versions of Claude Code apply them. A test compares the default model's."""
 
 # Dollars for a million input, output, cache-write and cache-read tokens.
 PRICES = {
+    "claude-opus-5-6": (4, 20, 5, 0.2),
     "claude-sonnet-5-6": (2, 10, 2.5, 0.1),
+    "claude-haiku-5-5": (0.1, 0.5, 0.125, 0.01),
+    "claude-opus-5": (5, 25, 6.25, 0.5),
+    "claude-sonnet-5": (2, 10, 2.5, 0.2),
+    "claude-sonnet-4-6": (3, 15, 3.75, 0.3),
+    "claude-haiku-4-5-20251001": (1, 5, 1.25, 0.1),
 }
 DEFAULT_MODEL = "claude-sonnet-5-6"
 

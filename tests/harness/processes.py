@@ -82,7 +82,8 @@ def lock_holder(path):
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return int(pid)
+            # A new daemon may have taken the lock since the pid was read.
+            return int(pid) if path.read_text().strip() == pid else None
     return None
 
 

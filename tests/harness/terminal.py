@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 
 from tests.harness.processes import kill
@@ -87,8 +88,14 @@ class Terminal:
     @property
     def returncode(self):
         """None while it runs, and minus the signal's number if one ended it."""
-        status, _, signal = self._ask("#{pane_dead_status}:#{pane_dead_signal}").partition(":")
-        return int(status) if status else -int(signal) if signal.isdigit() else None
+        if self._ask("#{pane_dead}") == "0":
+            return None
+        self._tmux("run-shell", "true")  # tmux can miss a SIGCHLD, and then reaps only at the next one
+        if status := self._ask("#{pane_dead_status}"):
+            return int(status)
+        if name := self._ask("#{pane_dead_signal}"):  # a number on Linux
+            return -(int(name) if name.isdigit() else signal.Signals[f"SIG{name.upper()}"])
+        return None
 
     def wait(self, timeout_s=DEADLINE_S):
         """Wait for the end, and return the exit code."""

@@ -1,0 +1,40 @@
+"""Turns tokens saved into a share of this user's own windows, at the rates that the daemon has learned."""
+
+import msgspec
+
+CACHE_READ_PRICE = 0.1  # of an uncached input token's; start-up context is normally read from the cache
+REQUESTS = 100
+
+
+class Rates(msgspec.Struct, frozen=True):
+    five_hour_pct_per_usd: float | None = None
+    seven_day_pct_per_usd: float | None = None
+    usd_per_token: float | None = None
+    request_usd: float | None = None
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    window_pct: float | None  # of a window that is filled with this user's average request
+    five_hour_pct_per_100_requests: float | None
+    seven_day_pct_per_100_requests: float | None
+
+
+def learned_rates() -> Rates:
+    """The caller's account's rates, or none at all if the daemon cannot be asked."""
+    return Rates()
+
+
+def estimate(saves_tokens: int | None, rates: Rates) -> Estimate | None:
+    if saves_tokens is None or not rates.usd_per_token:
+        return None
+    usd = saves_tokens * rates.usd_per_token * CACHE_READ_PRICE
+
+    def points(pct_per_usd: float | None) -> float | None:
+        return round(REQUESTS * usd * pct_per_usd, 4) if pct_per_usd else None
+
+    found = Estimate(
+        round(100 * usd / rates.request_usd, 4) if rates.request_usd else None,
+        points(rates.five_hour_pct_per_usd),
+        points(rates.seven_day_pct_per_usd),
+    )
+    return found if found != Estimate(None, None, None) else None

@@ -58,8 +58,8 @@ _HOURS = _Shape(
 )  # fmt: skip
 _WEEK = _Shape(
     early_s=6 * HOUR, burn_s=DAY, burst_s=HOUR, burst_fade_s=2 * HOUR,
-    lately_s=2 * DAY, lately_share=0.15, whole_share=0.8, fade_s=28 * DAY, rest_s=12 * HOUR, habit_s=4 * DAY,
-    absence_s=7 * DAY, easing=0.1, low_share=0.4, high_share=1.5, surprise_pct=10,
+    lately_s=2 * DAY, lately_share=0.1, whole_share=0.9, fade_s=28 * DAY, rest_s=9 * HOUR, habit_s=7 * DAY,
+    absence_s=7 * DAY, easing=0.1, low_share=0.45, high_share=1.7, surprise_pct=12,
 )  # fmt: skip
 
 
@@ -119,7 +119,7 @@ def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, 
     if length_s - (window.ends_at - now) < shape.early_s:
         return Forecast("too_early", reserve_in_s=0.0 if used_pct >= line_pct else None, samples=count)
 
-    # Time since the last reading is either known to be idle, or blind. Blind time is forecast like the future.
+    # Time since the last reading is either known to be idle, or blind and so forecast like the future.
     unread_s = max(0.0, now - window.seen_at)
     idle_s = 0.0 if activity.working else min(unread_s, activity.quiet_s or 0.0)
     known_at = now - unread_s + idle_s
@@ -167,17 +167,16 @@ def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, 
 def recent_rate_pct_per_s(window: Window, now: float) -> float | None:
     """The burn over the last few minutes, or None when the readings are too few to show it.
 
-    The largest step is cut down to the next largest, since one cold cache can cost many points, once.
+    The largest step is cut down to about twice the next, since one cold cache can cost many points, once.
     """
-    # A week's samples are too far apart for a few minutes to hold three.
-    span_s = RECENT_S if window.name == FIVE_HOUR else _WEEK.burst_s
     samples = window.samples
-    inside = bisect_left(samples, (now - span_s,))
+    inside = bisect_left(samples, (now - RECENT_S,))
     first = min(inside, len(samples) - 3)
-    if inside == len(samples) or first < 0 or not span_s / 5 <= now - samples[first][0] <= 3 * span_s:
+    if inside == len(samples) or first < 0 or samples[first][0] < now - 3 * RECENT_S:
         return None
     steps = sorted(max(0.0, after[1] - before[1]) for before, after in pairwise(samples[first:]))
-    return (sum(steps[:-1]) + min(steps[-1], steps[-2] + 1)) / (samples[-1][0] - samples[first][0])
+    span_s = max(MINUTE, samples[-1][0] - samples[first][0])
+    return (sum(steps[:-1]) + min(steps[-1], 2 * steps[-2] + 1)) / span_s
 
 
 def _faded_s(span_s: float, fade_s: float) -> float:

@@ -1,0 +1,73 @@
+"""`paced replay`: how the forecast would have done on recorded readings."""
+
+import sys
+from collections.abc import Sequence
+from typing import IO
+
+import click
+import msgspec
+from rich.console import Console
+from rich.table import Table
+
+from paced.core.config import Config
+from paced.core.state import Refusal
+from paced.core.window import WindowName
+from paced.replay import run
+from paced.replay.score import BASELINE, Score, score
+from paced.replay.trace import Row, TraceError, read_trace
+
+TITLES = {"five_hour": "Five-hour", "seven_day": "Weekly", "model_weekly": "Per-model weekly"}
+
+
+@click.command("replay")
+@click.argument("file", type=click.File("rb"), metavar="FILE.csv")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each row, not the scores.")
+def command(file: IO[bytes], as_json: bool) -> None:
+    """Score the forecast on recorded readings.
+
+    The columns are t, window, used, resets_at, session and cost_usd. Give - to read standard input.
+    """
+    rows = _read(file)
+    try:
+        if as_json:
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(run.lines(rows, Config())))
+        else:
+            _report(rows, score(run.standings(rows, Config())))
+    except Refusal as refusal:
+        raise click.ClickException(f"the core refused a row: {refusal}") from None
+
+
+def _read(file: IO[bytes]) -> list[Row]:
+    try:
+        return read_trace(file)
+    except (TraceError, OSError) as error:
+        raise click.ClickException(f"cannot read {getattr(file, 'name', '-')!r}: {error}") from None
+
+
+def _report(rows: Sequence[Row], scores: dict[WindowName, Score]) -> None:
+    console = Console(highlight=False)
+    unusable = sum(not run.is_usable(row) for row in rows)
+    note = f" {unusable} had a blank, an impossible percentage or a reset out of range." if unusable else ""
+    console.print(f"Replayed {_count(len(rows), 'row')}.{note}")
+    if not scores:
+        console.print("Nothing to score: no reading is 30 minutes into five hours, or 6 hours into a week.")
+    for name, found in scores.items():
+        heading = f"{_count(found.forecasts, 'forecast')} in {_count(found.windows, 'window')}"
+        console.print(f"\n[bold]{TITLES[name]}[/]: {heading}")
+        console.print(_table(found))
+        console.print(f"The 80% band held the window's highest reading in {found.coverage:.0%} of forecasts.")
+
+
+def _table(found: Score) -> Table:
+    table = Table("", box=None, pad_edge=False)
+    for heading in ("mean error", "vs average", "false alarms"):
+        table.add_column(heading, justify="right")
+    baseline_pct = found.methods[BASELINE].mean_error_pct
+    for name, method in found.methods.items():
+        ratio = f"{method.mean_error_pct / baseline_pct:.2f}" if baseline_pct >= 0.05 else "-"
+        table.add_row(name, f"{method.mean_error_pct:.1f} points", ratio, str(method.false_alarms))
+    return table
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

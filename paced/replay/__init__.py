@@ -1,0 +1,1 @@
+"""Running recorded readings through the core, and scoring its forecasts."""

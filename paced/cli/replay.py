@@ -32,7 +32,9 @@ def command(file: IO[bytes], as_json: bool) -> None:
         if as_json:
             sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(run.lines(rows, Config())))
         else:
-            _report(rows, score(run.standings(rows, Config())))
+            with Console(stderr=True).status(f"Replaying {_count(len(rows), 'row')}"):
+                scores = score(run.standings(rows, Config()))
+            _report(rows, scores)
     except Refusal as refusal:
         raise click.ClickException(f"the core refused a row: {refusal}") from None
 
@@ -56,6 +58,11 @@ def _report(rows: Sequence[Row], scores: dict[WindowName, Score]) -> None:
         console.print(f"\n[bold]{TITLES[name]}[/]: {heading}")
         console.print(_table(found))
         console.print(f"The 80% band held the window's highest reading in {found.coverage:.0%} of forecasts.")
+        if found.unfinished:
+            console.print(
+                f"The readings end before {_count(found.unfinished, 'window')} did, "
+                "so a right forecast there is scored as too high."
+            )
 
 
 def _table(found: Score) -> Table:

@@ -11,12 +11,13 @@ The figure is a median: as likely to be over as under.
 """
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from paced.core.habit import Habit, usual_s
+from paced.core.curve import Curve
+from paced.core.habit import Habit, stamina, usual_s
 from paced.core.window import FIVE_HOUR, LENGTH_S, Window
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -54,7 +55,7 @@ class _Shape:
 _HOURS = _Shape(
     early_s=30 * MINUTE, burn_s=30 * MINUTE, burst_s=20 * MINUTE, burst_fade_s=50 * MINUTE,
     lately_s=HOUR, lately_share=0.25, whole_share=0.33, fade_s=6 * HOUR, rest_s=0, habit_s=6 * HOUR,
-    absence_s=HOUR, easing=0.6, low_share=0.18, high_share=2.4, surprise_pct=3,
+    absence_s=HOUR, easing=0.6, low_share=0.16, high_share=2.4, surprise_pct=3,
 )  # fmt: skip
 _WEEK = _Shape(
     early_s=6 * HOUR, burn_s=DAY, burst_s=HOUR, burst_fade_s=2 * HOUR,
@@ -84,32 +85,6 @@ class Forecast:
     samples: int = 0
 
 
-class _Curve:
-    """A window's use over time: straight between samples, so a rise is spread over the gap before it."""
-
-    def __init__(self, window: Window) -> None:
-        self.samples = window.samples or [(window.seen_at, window.used_pct)]
-        opened_at = window.ends_at - LENGTH_S[window.name]
-        restarted = window.dropped_at is not None or self.samples[0][0] <= opened_at
-        self.start_at, self.start_pct = self.samples[0] if restarted else (opened_at, 0.0)
-
-    def count_to(self, at: float) -> int:
-        return bisect_right(self.samples, (at, math.inf))
-
-    def pct(self, at: float) -> float:
-        if at <= self.start_at:
-            return self.start_pct
-        index = self.count_to(at)
-        if index == len(self.samples):
-            return self.samples[-1][1]
-        from_at, from_pct = self.samples[index - 1] if index else (self.start_at, self.start_pct)
-        to_at, to_pct = self.samples[index]
-        return from_pct + (to_pct - from_pct) * (at - from_at) / (to_at - from_at)
-
-    def rise_pct(self, from_at: float, to_at: float) -> float:
-        return max(0.0, self.pct(to_at) - self.pct(from_at))
-
-
 def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, now: float) -> Forecast:
     """Forecast a live window. `line_pct` is where the reserve begins."""
     shape = _HOURS if window.name == FIVE_HOUR else _WEEK
@@ -124,15 +99,14 @@ def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, 
     idle_s = 0.0 if activity.working else min(unread_s, activity.quiet_s or 0.0)
     known_at = now - unread_s + idle_s
     left_s = window.ends_at - known_at
-    curve = _Curve(window)
+    curve = Curve(window)
     known_s = max(known_at - curve.start_at, shape.early_s)
 
     burn_s = min(known_s, shape.burn_s)
     burn = curve.rise_pct(known_at - burn_s, known_at) / burn_s
+    staying = math.exp(-idle_s / shape.absence_s) * (stamina(habit) if window.name == FIVE_HOUR else 1.0)
     fading_pct = _burst_pct(curve, shape, known_at, left_s)
-    fading_pct += _long_run_pct(curve, shape, habit, known_at, known_s, left_s) * math.exp(
-        -idle_s / shape.absence_s
-    )
+    fading_pct += staying * _long_run_pct(curve, shape, habit, known_at, known_s, left_s)
     fading_pct /= 1 + shape.easing * fading_pct / (101 - used_pct)
     steady_pct, steady_rate = _steady(curve, known_at, left_s, length_s)
     rise_pct = max(fading_pct, steady_pct)
@@ -184,13 +158,13 @@ def _faded_s(span_s: float, fade_s: float) -> float:
     return -fade_s * math.expm1(-span_s / fade_s)
 
 
-def _burst_pct(curve: _Curve, shape: _Shape, at: float, left_s: float) -> float:
+def _burst_pct(curve: Curve, shape: _Shape, at: float, left_s: float) -> float:
     rate = curve.rise_pct(at - shape.burst_s, at) / shape.burst_s
     return BURST_SHARE * rate * _faded_s(left_s, shape.burst_fade_s)
 
 
 def _long_run_pct(
-    curve: _Curve, shape: _Shape, habit: Habit, at: float, known_s: float, left_s: float
+    curve: Curve, shape: _Shape, habit: Habit, at: float, known_s: float, left_s: float
 ) -> float:
     habit_s = min(habit.past_s, shape.habit_s)
     habit_pct = habit.past_pct * habit_s / habit.past_s if habit_s else 0.0
@@ -203,7 +177,7 @@ def _long_run_pct(
     return rate * _faded_s(usual_s(habit, at, at + left_s), shape.fade_s)
 
 
-def _steady(curve: _Curve, at: float, left_s: float, length_s: float) -> tuple[float, float]:
+def _steady(curve: Curve, at: float, left_s: float, length_s: float) -> tuple[float, float]:
     """The rise that an even burn promises, and its rate. Zeros when the burn is not even."""
     best = (0.0, 0.0)
     whole_s = at - curve.start_at

@@ -6,12 +6,16 @@ sleep as almost none, so a rate per *usual second* can be carried across nights 
 
 from dataclasses import dataclass, field
 
+from paced.core.curve import Curve
 from paced.core.window import FIVE_HOUR, LENGTH_S, Window
 
 SLOT_S = 3 * 3600
 SLOTS = 7 * 86400 // SLOT_S  # counted from the epoch, so no time zone is needed
 KEPT = 0.85  # of past windows' weight, each time another ends
 SHORTEST_SHARE = 0.2  # of its length: a window seen for less is still taken to have lasted this long
+LATE_SHARE = 0.3  # of a five-hour window's use, what most people spend in its second half
+STAMINA_GAIN = 3
+STAMINA_DOUBT_S = 10 * 3600  # with this much of the past seen, it is half believed
 RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
 TELLING_PCT = 10  # a week that used less moves it less
 
@@ -19,6 +23,7 @@ TELLING_PCT = 10  # a week that used less moves it less
 @dataclass(slots=True)
 class Habit:
     past_pct: float = 0.0  # used by past windows, the older ones counting for less
+    late_pct: float = 0.0  # the part of it that came in their second halves
     past_s: float = 0.0  # the usual seconds that they took over it
     rhythm: list[float] = field(default_factory=list)  # by slot, with a mean of 1; empty until a week ends
     week_pct: list[float] = field(default_factory=list)  # by slot, the rise seen in the week under way
@@ -44,7 +49,18 @@ def close(habit: Habit, window: Window, now: float) -> None:
         length_s = LENGTH_S[window.name]
         lasted_s = usual_s(habit, window.ends_at - length_s, min(window.seen_at, window.ends_at, now))
         habit.past_pct = KEPT * habit.past_pct + window.used_pct
+        late_pct = Curve(window).rise_pct(window.ends_at - length_s / 2, window.ends_at)
+        habit.late_pct = KEPT * habit.late_pct + late_pct
         habit.past_s = KEPT * habit.past_s + max(lasted_s, SHORTEST_SHARE * length_s)
+
+
+def stamina(habit: Habit) -> float:
+    """Over 1 for a user who works five-hour windows to their end, under 1 for one who leaves early."""
+    if not habit.past_pct:
+        return 1.0
+    belief = habit.past_s / (habit.past_s + STAMINA_DOUBT_S)
+    late_share = min(2 * LATE_SHARE, habit.late_pct / habit.past_pct)
+    return 1 + STAMINA_GAIN * belief * (late_share - LATE_SHARE)
 
 
 def usual_s(habit: Habit, from_at: float, to_at: float) -> float:

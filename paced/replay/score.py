@@ -11,6 +11,7 @@ from paced.replay.run import Standing
 SCORED_EVERY_S = 15 * 60
 RECENT_S = 30 * 60
 FALSE_ALARM_BELOW_PCT = 90
+UNFINISHED_SHARE = 0.1  # of a window's length
 BASELINE = "window average"
 METHODS = ("paced", BASELINE, "last 30 minutes")
 
@@ -24,6 +25,7 @@ class MethodScore:
 @dataclass(frozen=True, slots=True)
 class Score:
     windows: int
+    unfinished: int  # windows with a good part still to run when the trace ends
     forecasts: int
     coverage: float  # the share of forecasts whose band held the window's highest reading
     methods: dict[str, MethodScore]
@@ -33,6 +35,7 @@ class Score:
 class _Track:
     """One window: its standing figure over time, and the forecasts that count."""
 
+    ends_at: float
     curve: list[tuple[float, float]]
     highest_pct: float = 0.0
     quarter: float | None = None
@@ -43,11 +46,13 @@ class _Track:
 def score(standings: Iterable[Standing]) -> dict[WindowName, Score]:
     """Score the first forecast of each quarter-hour of each window. `standings` are in time order."""
     tracks: dict[WindowName, dict[tuple[str, int], _Track]] = {}
+    last_at = 0.0
     for standing in standings:
+        last_at = standing.at
         length_s = LENGTH_S[standing.name]
         opened_at = standing.ends_at - length_s
         track = tracks.setdefault(standing.name, {}).setdefault(
-            (standing.account, standing.key), _Track([(min(opened_at, standing.at), 0.0)])
+            (standing.account, standing.key), _Track(standing.ends_at, [(min(opened_at, standing.at), 0.0)])
         )
         track.curve.append((standing.at, standing.used_pct))
         track.highest_pct = max(track.highest_pct, standing.used_pct)
@@ -61,7 +66,11 @@ def score(standings: Iterable[Standing]) -> dict[WindowName, Score]:
         track.guesses.append((expected_pct, min(100.0, average), min(100.0, recent)))
         track.bands.append((low_pct, high_pct))
     scored = {name: [t for t in tracks.get(name, {}).values() if t.guesses] for name in LENGTH_S}
-    return {name: _total(found) for name, found in scored.items() if found}
+    return {
+        name: _total(found, last_at + UNFINISHED_SHARE * LENGTH_S[name])
+        for name, found in scored.items()
+        if found
+    }
 
 
 def _pct_at(curve: list[tuple[float, float]], at: float) -> float:
@@ -70,7 +79,7 @@ def _pct_at(curve: list[tuple[float, float]], at: float) -> float:
     return from_pct + (to_pct - from_pct) * (at - from_at) / (to_at - from_at) if at > from_at else from_pct
 
 
-def _total(tracks: list[_Track]) -> Score:
+def _total(tracks: list[_Track], finished_by_at: float) -> Score:
     methods = {
         method: MethodScore(
             fmean(abs(guess[index] - track.highest_pct) for track in tracks for guess in track.guesses),
@@ -82,4 +91,5 @@ def _total(tracks: list[_Track]) -> Score:
         for index, method in enumerate(METHODS)
     }
     covered = [low <= track.highest_pct <= high for track in tracks for low, high in track.bands]
-    return Score(len(tracks), len(covered), fmean(covered), methods)
+    unfinished = sum(track.ends_at > finished_by_at for track in tracks)
+    return Score(len(tracks), unfinished, len(covered), fmean(covered), methods)

@@ -74,6 +74,8 @@ def read_trace(file: IO[bytes]) -> list[Row]:
                     break
                 raise TraceError(f"line {line}: {name} is {cell[:40]!r}; {error}") from None
         else:
+            if values[:2] == [None, None]:
+                raise TraceError(f"line {line} has neither a time nor a window; remove it, or fill them in")
             rows.append(Row(*values))
     return rows
 

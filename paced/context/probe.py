@@ -87,8 +87,8 @@ async def _run(claude: Claude, route: Precision, settings: Data, like: Snapshot 
         if log.exists() and (failed := _COUNT_FAILED.search(log.read_text(errors="replace"))):
             raise ContextError(
                 f"Claude Code could not count tokens ({failed[1] or 'no reason given':.160}), so its figures"
-                " would be guesses. Check that it is signed in and can reach the API, outside any sandbox,"
-                " and try again."
+                " would be guesses. Check that it is signed in and can reach the API. A session may keep"
+                " both from its commands, so run this in a terminal of your own."
             )
     return _stamp(figures, init, claude)
 

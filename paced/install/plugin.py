@@ -8,12 +8,11 @@ Claude Code loads a plugin that it finds in `skills/` of its config folder. A li
 from dataclasses import dataclass
 from pathlib import Path
 
-from paced.install import files, launcher, layout, settings
+from paced.install import files, launcher, layout, record, settings
 
 LINKED_ID = "paced@skills-dir"
 SCRIPT = Path("scripts/paced-client")
 _MANIFEST = Path(".claude-plugin/plugin.json")
-_FOLDERS = ("hooks", "skills")  # Claude Code writes files of its own elsewhere in a plugin
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,12 @@ def is_linked(claude_dir: Path) -> bool:
     return path.is_symlink() and path.readlink().match(f"{layout.DATA_DIR}/plugin")
 
 
+def is_link_shared(claude_dir: Path) -> bool:
+    """Whether another config folder that is set up has the same skills folder."""
+    skills = link(claude_dir).parent.resolve()
+    return any(link(Path(other.claude_dir)).parent.resolve() == skills for other in record.others(claude_dir))
+
+
 def marketplace_copy(claude_dir: Path) -> MarketplaceCopy | None:
     """The plugin as installed for this user from a marketplace, enabled or not."""
     registry = settings.load(claude_dir / "plugins" / "installed_plugins.json").data
@@ -75,6 +80,8 @@ def _wanted() -> dict[Path, bytes]:
 
 
 def _contents(plugin: Path) -> set[Path]:
+    """The files in the folders that the plugin ships. Claude Code writes files of its own beside those."""
+    folders = [folder.name for folder in layout.shipped("clients/plugin").glob("[!.]*/")]
     # A hidden file may be the draft of another process that is writing the same copy.
-    found = (path for folder in _FOLDERS for path in (plugin / folder).rglob("[!.]*"))
-    return {path.relative_to(plugin) for path in found if path.is_file()}
+    found = (path for folder in folders for path in (plugin / folder).rglob("[!.]*"))
+    return {path.relative_to(plugin) for path in found if path.is_file()} - {SCRIPT}

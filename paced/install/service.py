@@ -33,7 +33,7 @@ class Systemd:
     def render(self) -> bytes:
         template = (layout.shipped("systemd") / "paced.service").read_text()
         values = {
-            "PYTHON": _unit_word(str(layout.interpreter())),
+            "PYTHON": _unit_program(str(layout.interpreter())),
             "ENVIRONMENT": " ".join(_unit_word(f"{key}={value}") for key, value in _environment().items()),
         }
         return os.fsencode(re.sub("@([A-Z]+)@", lambda found: values[found[1]], template))
@@ -130,6 +130,10 @@ def find() -> Manager | None:
     return Systemd(Path(known.get("XDG_CONFIG_HOME") or layout.user_home() / ".config"))
 
 
+def is_current(manager: Manager) -> bool:
+    return manager.file.exists() and manager.file.read_bytes() == manager.render()
+
+
 def _account_home() -> Path:
     try:
         return Path(pwd.getpwuid(os.getuid()).pw_dir)
@@ -149,6 +153,13 @@ def _environment() -> dict[str, str]:
         "CLAUDE_PACE_STATE": paths.monitor_file(),
     }
     return {variable: place for variable, place in places.items() if paths.getenv(variable)}
+
+
+def _unit_program(path: str) -> str:
+    # systemd takes these characters in an argument, but not in the program's own path.
+    if re.search(r"""['"\\$\x00-\x1f]""", path):
+        return "/usr/bin/env " + _unit_word(path.replace("$", "$$"))
+    return _unit_word(path)
 
 
 def _unit_word(text: str) -> str:

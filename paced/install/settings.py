@@ -56,10 +56,8 @@ class Settings:
 
     @property
     def read_only(self) -> bool:
-        # A rename would replace a read-only file, and root passes `access`, so the mode bits count too.
-        folder = next(parent for parent in self.target.parents if parent.exists())
-        needed = [folder] if self.text is None else [folder, self.target]
-        return not all(os.access(path, os.W_OK) and path.stat().st_mode & 0o222 for path in needed)
+        # The rename needs only the folder, but a read-only file is meant to stay as it is.
+        return files.is_read_only(self.target) or files.is_read_only(self.target.parent)
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,8 @@ def wire(data: Data) -> None:
     line.setdefault("refreshInterval", REFRESH_INTERVAL_S)
 
 
-def plan_unwire(path: Path, original: str | None, added_refresh: bool) -> Change:
-    """`original` is the file's text before it was wired, or None if there was no file."""
+def plan_unwire(path: Path, original: str | None, *, created: bool, added_refresh: bool) -> Change:
+    """`original` is the file's text before it was wired, if known. `created` says that there was no file."""
 
     def unwire(data: Data) -> None:
         if not (ours := bridge(data)):
@@ -82,5 +82,6 @@ def plan_unwire(path: Path, original: str | None, added_refresh: bool) -> Change
             del line["refreshInterval"]
 
     change = settings.plan(path, unwire)
-    untouched = change.needed and settings.edited(path, original, wire) == change.before.text
+    known = created or original is not None
+    untouched = known and change.needed and settings.edited(path, original, wire) == change.before.text
     return Change(change.before, original) if untouched else change

@@ -1,0 +1,24 @@
+"""What one check found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "warning", "broken"]
+    detail: str
+    fix: str | None
+
+
+def ok(detail: str) -> Finding:
+    return Finding("ok", detail, None)
+
+
+def warning(detail: str, fix: str) -> Finding:
+    """paced works, though not at its best or not yet."""
+    return Finding("warning", detail, fix)
+
+
+def broken(detail: str, fix: str) -> Finding:
+    return Finding("broken", detail, fix)

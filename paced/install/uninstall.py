@@ -1,0 +1,128 @@
+"""Plans `paced uninstall`: the inverse of setup, for one Claude config folder.
+
+The launcher, the plugin's copy and the service are shared, and go with the last folder that uses them.
+"""
+
+import contextlib
+import shutil
+from functools import partial
+from pathlib import Path
+
+from paced.install import files, layout, plugin, record, service, settings, status_line
+from paced.install.steps import Plan, Step
+from paced_client import api, launch, paths
+
+
+def plan_uninstall() -> Plan:
+    plan = Plan()
+    claude_dir = layout.claude_dir()
+    installed, others = record.load(claude_dir), record.others(claude_dir)
+    launcher_in_use = _plan_status_line(plan, installed, others)
+    _plan_plugin(plan, claude_dir)
+    if others:
+        folders = ", ".join(other.claude_dir for other in others)
+        plan.notes.append(f"The daemon and the launcher stay, for {folders}.")
+    else:
+        _plan_shared(plan, launcher_in_use)
+    if record.file(claude_dir).exists() and not plan.by_hand:
+        plan.steps.append(Step("Remove setup's record and empty folders", partial(_forget, installed)))
+    if plan.steps:
+        plan.steps.insert(0, Step("Let all held work go on, even into the reserve", _release))
+        plan.notes.append(f"Your history in {paths.home()} and your configuration stay.")
+    return plan
+
+
+def _release() -> str | None:
+    try:
+        api.call("release", all=True, spend=True)
+    except api.PacedError as error:  # a broken state folder must not keep paced installed
+        return f"Holds could not be lifted, so restart any session that is held: {error}"
+    return None
+
+
+def _plan_status_line(plan: Plan, installed: record.Record, others: list[record.Record]) -> bool:
+    """Returns whether the status line will still run the launcher."""
+    change = _unwiring(installed.wiring)
+    before = change.before
+    if any(Path(other.claude_dir, "settings.json").resolve() == before.target for other in others):
+        plan.notes.append(f"The status line stays, because another config folder shares {before.target}.")
+        return True
+    if change.needed and before.read_only:
+        plan.by_hand.append(f"{settings.ReadOnlyError(change)}\nThen run `paced uninstall` again.")
+        return True
+    if change.needed:
+        step = Step(
+            f"Restore the status line in {before.path}", partial(_unwire, installed.wiring), change.diff()
+        )
+        plan.steps.append(step)
+    elif layout.LAUNCHER in status_line.command(before.data):
+        plan.by_hand.append(
+            f"Your own statusLine command in {before.path} runs paced-client, so the launcher stays. "
+            "Take that out, then run `paced uninstall` again."
+        )
+        return True
+    return False
+
+
+def _unwiring(wiring: record.Wiring | None) -> settings.Change:
+    original = settings.load(Path(wiring.backup)).text if wiring and wiring.backup else None
+    created = bool(wiring and not wiring.backup)
+    return status_line.plan_unwire(
+        layout.settings_file(), original, created=created, added_refresh=bool(wiring and wiring.added_refresh)
+    )
+
+
+def _unwire(wiring: record.Wiring | None) -> str | None:
+    change = settings.commit(partial(_unwiring, wiring))
+    first = Path(wiring.backup) if wiring and wiring.backup else None
+    if change.text != (settings.load(first).text if first else None):
+        return f"Your later edits are kept. The settings as they just were are in {change.backup}"
+    # The file is as it was before setup, so neither backup holds anything of the user's.
+    for backup in filter(None, (first, change.backup)):
+        backup.unlink(missing_ok=True)
+    return None
+
+
+def _plan_plugin(plan: Plan, claude_dir: Path) -> None:
+    if plugin.is_linked(claude_dir) and not plugin.is_link_shared(claude_dir):
+        link = plugin.link(claude_dir)
+        if files.is_read_only(link.parent):
+            plan.by_hand.append(f"{link.parent} is read-only. Remove {link} wherever that comes from.")
+        else:
+            plan.steps.append(Step(f"Remove the plugin's link {link}", link.unlink))
+    if market := plugin.marketplace_copy(claude_dir):
+        plan.notes.append(
+            "The plugin came from a marketplace, and goes on pacing until you remove it: "
+            f"claude plugin uninstall {market.id}"
+        )
+
+
+def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
+    manager = service.find()
+    if manager and manager.file.exists():
+        plan.steps.append(Step(f"Remove the {manager.name} {manager.file}", manager.remove))
+    if launch.daemon_pid():
+        plan.steps.append(Step("Stop the daemon", _stop))
+    for folder in [layout.plugin_dir(), *([] if launcher_in_use else [layout.launcher_file().parent])]:
+        if folder.exists():
+            plan.steps.append(Step(f"Remove {folder}", partial(shutil.rmtree, folder)))
+
+
+def _stop() -> str | None:
+    launch.stop_daemon()
+    pid = launch.daemon_pid()
+    return f"The daemon has stalled and did not stop. Run `kill -9 {pid}`." if pid else None
+
+
+def _forget(installed: record.Record) -> None:
+    claude_dir = Path(installed.claude_dir)
+    record.file(claude_dir).unlink(missing_ok=True)
+    plugin_data = claude_dir / "plugins/data" / plugin.LINKED_ID.replace("@", "-")
+    made = sorted(map(Path, installed.made_folders), reverse=True)
+    for folder in [plugin_data, record.folder(), layout.data_dir(), *made]:
+        with contextlib.suppress(OSError):  # not empty, or gone
+            folder.rmdir()
+    # The folders above the shared parts pass to an install that still uses them.
+    for heir in record.others(claude_dir)[:1]:
+        heir.made_folders += [str(folder) for folder in made if not folder.is_relative_to(claude_dir)]
+        record.save(heir)

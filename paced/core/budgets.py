@@ -166,7 +166,7 @@ def check(m: Moment, session: Session, known_usd: float) -> Hold | None:
 
 def forget_old(m: Moment) -> None:
     for key, budget in list(m.state.budgets.items()):
-        if m.now - budget.used_at > FORGET_S and not key.startswith(POOL):
-            if all(each.budget != key for each in m.state.sessions.values()):
-                del m.state.budgets[key]
-                m.changed = True
+        old = m.now - budget.used_at > FORGET_S and not key.startswith(POOL)
+        if old and all(each.budget != key for each in m.state.sessions.values()):
+            del m.state.budgets[key]
+            m.changed = True

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar, get_args
 
 Priority = Literal["foreground", "background", "idle"]
@@ -75,6 +75,14 @@ def parse_config(table: Mapping[str, object]) -> Config:
     if config.soft_pct > config.hard_pct:
         raise ConfigError(f"soft_pct is {config.soft_pct:g}; use at most hard_pct, {config.hard_pct:g}")
     return config
+
+
+def restyled(config: Config, overrides: Mapping[str, object]) -> Config:
+    """The config with some keys set otherwise, as by a command's flags."""
+    if not overrides:
+        return config
+    checked = parse_config(overrides)
+    return replace(config, **{key: getattr(checked, key) for key in overrides})
 
 
 def _unknown(key: str, value: object, known: list[str]) -> str:

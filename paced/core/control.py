@@ -51,7 +51,7 @@ def release(m: Moment, event: Release) -> list[str]:
     """Lift what holds each session now. Undoing a hold by hand does not also spend the reserve."""
     freed = []
     for session in _chosen(m, event.session):
-        by_hand = m.state.hold_all if session.held_by_hand is None else session.held_by_hand
+        by_hand = sessions.is_held_by_hand(m, session)
         blocker = session.hold or (None if session.ended and not event.session else session.stop)
         if event.spend or (blocker and not by_hand):
             _give_passes(m, session, blocker)

@@ -5,6 +5,18 @@ from typing import Literal
 
 from paced.core.window import WindowName
 
+Reason = Literal[
+    "queue",  # a short wait: for a first reading, or for requests in flight to show their cost
+    "reserve",
+    "pace",  # idle priority, and the week is ahead of its pace line
+    "limit",  # the window is full
+    "retry",  # refused by the provider although no window is full
+    "manual",
+    "budget",
+    "no_pool",  # the session names a pool that does not exist
+    "no_meter",  # it has a budget that cannot be read or enforced
+]
+
 
 @dataclass(frozen=True, slots=True)
 class Sampled:
@@ -36,7 +48,7 @@ class HoldBegan:
     at: float
     account: str | None
     session: str
-    reason: str
+    reason: Reason
     window: WindowName | None
     until_at: float | None
 
@@ -51,7 +63,7 @@ class HoldEnded:
 class Stopped:
     at: float
     session: str
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)

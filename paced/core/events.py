@@ -30,6 +30,7 @@ class Terms:
     pool: str | None = None
     run: str | None = None  # shared by every session under one `paced run`
     faulty: bool = False  # a budget was asked for and could not be read
+    passes: dict[str, float] = field(default_factory=dict)  # consent given before the launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Caller:
     headless: bool = False  # `claude -p`, which ends when its work does
     api_key: bool = False  # an API-key or cloud-provider variable is set
     pid: int | None = None
-    terms: Terms = Terms()
+    terms: Terms = field(default_factory=Terms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,6 @@ class Snapshot:
 
     updated_at: float
     readings: Readings
-    directory: str = ""
     context_left_pct: float | None = None
     plan: str | None = None
     samples: list[tuple[float, float]] = field(default_factory=list)  # of the five-hour window
@@ -79,7 +79,7 @@ class Push:
 
 @dataclass(frozen=True, slots=True)
 class MonitorWrote:
-    snapshot: Snapshot | None  # None: the monitor says that it has nothing
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True, slots=True)

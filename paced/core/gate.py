@@ -124,7 +124,7 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
         ticket.usd = _estimate_usd(ticket, lane, agent.last_usd if agent else 0.0)
     if session.stop and _stop_stands(m, session, session.stop):
         return session.stop
-    if m.state.hold_all if session.held_by_hand is None else session.held_by_hand:
+    if sessions.is_held_by_hand(m, session):
         return Hold("manual")
     if hold := budgets.check(m, session, own_usd):
         return hold
@@ -139,8 +139,7 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
         wait_s = RETRY_WAITS_S[min(agent.refusals, len(RETRY_WAITS_S)) - 1]
         if not m.older(agent.refused_at, wait_s):
             return Hold("retry", until_at=agent.refused_at + wait_s)
-    priority = sessions.priority(m, session)
-    if priority == "foreground" or session.caller.terms.at_reserve == "prompt":
+    if not sessions.is_gated(m, session):
         return _at_the_wall(m, ticket, session, rooms)
     if not lane.rooms and ticket.held_until_at and m.now < ticket.held_until_at and not session.passes:
         return Hold("reserve", until_at=ticket.held_until_at)  # cut off from whoever knew why
@@ -149,7 +148,7 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
     alone = [(each, each.level_pct + each.request_pct(ticket.usd)) for each in rooms]
     holds = [room.hold_for(m, each) for each, pct in alone if pct >= line_pct]
     if (
-        priority == "idle"
+        sessions.priority(m, session) == "idle"
         and not sessions.may_cross(m, session, "pace")
         and (pace := room.pace_hold(m, rooms))
     ):

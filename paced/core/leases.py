@@ -50,8 +50,7 @@ def acquire(m: Moment, event: Acquire) -> Grant:
         return Grant(same.agents, event.lease, same.expires_at, agent_pct)
     if len(leases) >= MAX_LEASES:
         raise Refusal(f"{MAX_LEASES} leases are open, which is the limit; release some, or shorten --ttl")
-    session = m.state.sessions.get(event.caller.session or "")
-    if not (sessions.is_subscribed(session) if session else not event.caller.api_key):
+    if not sessions.is_paced(m, event.caller):
         return Grant(event.agents, None, None, agent_pct)
     granted = 0 if m.state.hold_all else min(event.agents, free_agents(m, account))
     if event.alone:

@@ -41,8 +41,7 @@ def step(state: State, event: ev.Event, config: Config, now: float) -> Outcome:
 
 
 def apply(m: Moment, event: ev.Event) -> object:
-    if isinstance(event, ev.Tick) or not 0 <= m.now - m.state.swept_at < SWEEP_S:
-        _sweep(m)
+    sweep_if_due(m, force=isinstance(event, ev.Tick))
     match event:
         case ev.Admit():
             return requests.admit(m, event)
@@ -64,7 +63,7 @@ def apply(m: Moment, event: ev.Event) -> object:
             if session.route != "mod":
                 requests.note_refusal(m, session)
         case ev.MonitorWrote():
-            m.state.monitor = usage.monitor_from(event.snapshot, m.state.monitor) if event.snapshot else None
+            m.state.monitor = usage.monitor_from(event.snapshot, m.state.monitor)
             m.changed = True
             gate.schedule(m)
         case ev.HoldByHand():
@@ -112,8 +111,10 @@ def _end(m: Moment, event: ev.End) -> None:
     gate.schedule(m)
 
 
-def _sweep(m: Moment) -> None:
+def sweep_if_due(m: Moment, force: bool = False) -> None:
     state = m.state
+    if 0 <= m.now - state.swept_at < SWEEP_S and not force:
+        return
     state.swept_at = m.now
     requests.expire(m)
     leases.expire(m)

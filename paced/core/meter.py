@@ -42,7 +42,7 @@ def read(m: Moment, key: str, session: Session | None = None) -> BudgetReading:
     nearer, pauses = None, False
     account = accounts.find(m, session.caller) if session and sessions.is_subscribed(session) else None
     if session and account and left is not None:
-        gated = sessions.priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
+        gated = sessions.is_gated(m, session)
         least = left
         for each in room.guarded(m, session, room.rooms(m, account)):
             headroom_pct = (sessions.line_pct(m, session) if gated else 100) - each.level_pct

@@ -30,6 +30,7 @@ class Admission:
 class Receipt:
     retry: bool = False  # ask again, and send the same request when it is granted
     advice: tuple[Advice, ...] = ()
+    began_credits: bool = False
 
 
 def ticket_key(session: str | None, agent: str) -> str:
@@ -95,6 +96,7 @@ def report(m: Moment, event: Report) -> Receipt:
         del m.state.flying[key]
     else:
         ticket = None
+    was_on_credits = session.on_credits
     intake.report(m, session, event, ticket)
     budgets.size(m, session)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
@@ -104,7 +106,8 @@ def report(m: Moment, event: Report) -> Receipt:
         note_refusal(m, session)
     if m.state.waiting:
         gate.schedule(m)
-    return Receipt(retry, guard.advise(m, session, event.agent) if event.continues else ())
+    advice = guard.advise(m, session, event.agent) if event.continues else ()
+    return Receipt(retry, advice, session.on_credits and not was_on_credits)
 
 
 def _may_retry(session: Session, agent: str) -> bool:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from paced.core import ledger, sessions, usage
-from paced.core.state import Account, Hold, Moment, Reason, Session
+from paced.core.effects import Reason
+from paced.core.state import Account, Hold, Moment, Session
 from paced.core.window import LENGTH_S, PACED_WINDOWS, SEVEN_DAY, Window
 
 MAX_REQUEST_PCT = 10.0  # a cold cache has been seen to cost nine points

@@ -118,6 +118,21 @@ def is_subscribed(session: Session) -> bool:
     return not session.caller.api_key if session.subscription is None else session.subscription
 
 
+def is_paced(m: Moment, caller: Caller) -> bool:
+    """The same for any caller. A shell is no session, and may well have a key set for other work."""
+    session = m.state.sessions.get(caller.session or "")
+    return is_subscribed(session) if session else not (caller.session and caller.api_key)
+
+
+def is_held_by_hand(m: Moment, session: Session) -> bool:
+    return m.state.hold_all if session.held_by_hand is None else session.held_by_hand
+
+
+def is_gated(m: Moment, session: Session) -> bool:
+    """Whether it waits, or stops, at the reserve."""
+    return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
+
+
 def is_metered(session: Session) -> bool:
     """A headless session has no status line, so without the mod it brings no readings."""
     return session.route == "mod" or session.pushed_at is not None or not session.caller.headless
@@ -143,4 +158,4 @@ def max_wait_s(m: Moment, session: Session) -> float:
 
 
 def may_cross(m: Moment, session: Session, line: str) -> bool:
-    return m.now < session.passes.get(line, 0.0)
+    return m.now < max(session.passes.get(line, 0.0), session.caller.terms.passes.get(line, 0.0))

@@ -1,25 +1,12 @@
 """Everything paced remembers. It is stored as it stands, so it holds numbers, times, ids and hashes only."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from paced.core.config import Config, Priority
-from paced.core.effects import Effect
+from paced.core.effects import Effect, Reason
 from paced.core.events import BudgetSpec, Caller, Route, Snapshot
 from paced.core.habit import Habit
 from paced.core.window import Window, WindowName
-
-Reason = Literal[
-    "queue",  # a short wait: for a first reading, or for requests in flight to show their cost
-    "reserve",
-    "pace",  # idle priority, and the week is ahead of its pace line
-    "limit",  # the window is full
-    "retry",  # refused by the provider although no window is full
-    "manual",
-    "budget",
-    "no_pool",  # the session names a pool that does not exist
-    "no_meter",  # it has a budget that cannot be read or enforced
-]
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,7 +55,8 @@ def _describes(m: Moment, monitor: Monitor, account: Account) -> bool:
     ours, week = accounts.weekly_reset_at(account, m.now), monitor.windows.get(SEVEN_DAY)
     if ours is not None and week and has_reset(week, m.now):
         return same_window(ours, week.ends_at)
-    return monitor.snapshot.directory in account.directories
+    # Nothing says whose figures they are, so they count only where there is one account to choose from.
+    return all(other is account or not live(m, other.windows) for other in m.state.accounts.values())
 
 
 def _outranks(m: Moment, theirs: Window, ours: Window) -> bool:

@@ -79,7 +79,7 @@ def _five_hour(m: Moment, window: Window | None, outlook: Forecast | None) -> Fi
     started_at = window.resets_at - LENGTH_S[FIVE_HOUR]
     elapsed_min = max(1.0, (m.now - started_at) / 60)
     pace, average = round(used_pct / (elapsed_min / 3), 2), used_pct / elapsed_min
-    slope, span_min = _trend([s for s in window.samples if max(started_at, m.now - TREND_S) <= s[0] <= m.now])
+    slope, span_min = _trend(window.samples_between(max(started_at, m.now - TREND_S), m.now))
     carried_min = min(remain_min, span_min)  # a trend is trusted only as far as it was seen
     projected = round(used_pct + average * remain_min + max(0.0, slope - average) * carried_min)
 

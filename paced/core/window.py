@@ -1,5 +1,7 @@
 """A window of the allowance, and a reading of one."""
 
+import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
@@ -40,6 +42,11 @@ class Window:
     def elapsed_pct(self, now: float) -> float:
         """The share of the window's time that has gone: the pace line."""
         return min(100.0, max(0.0, 100 - 100 * (self.ends_at - now) / LENGTH_S[self.name]))
+
+    def samples_between(self, from_at: float, to_at: float) -> list[tuple[float, float]]:
+        return self.samples[
+            bisect_left(self.samples, (from_at,)) : bisect_right(self.samples, (to_at, math.inf))
+        ]
 
     def sample(self, at: float) -> None:
         """Record the standing figure. The newest sample is always kept, older ones are thinned."""

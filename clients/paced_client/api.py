@@ -1,0 +1,87 @@
+"""A small blocking API: `call("policy", task_size="large")` asks the daemon, else the state file."""
+
+import _socket
+import posix
+import sys
+
+from paced_client import codec, paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+QUICK_S = 0.25  # a stalled daemon still accepts connections, so only a timeout notices it
+PATIENT_S = 2.0
+QUICK_METHODS = ("push", "hook", "policy", "verdict", "admit", "report")
+
+_VARIABLES = (
+    "HOME", "TZ", "COLUMNS", "NO_COLOR", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CLAUDE_PID",
+    "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
+    "PACED_ACCOUNT", "PACED_PRIORITY", "PACED_BUDGET", "PACED_POOL", "PACED_RESERVE", "PACED_MAX_WAIT",
+    "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_RUN", "PACED_CONSENT",
+)  # fmt: skip
+_SECRETS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # only whether they are set
+
+
+class PacedError(Exception):
+    """The request was refused. `code` is its JSON-RPC error code."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def is_off() -> bool:
+    return paths.getenv("PACED_OFF").lower() not in ("", "0", "false", "no")
+
+
+def environment() -> dict[str, str]:
+    """What only the caller knows. It goes with every call."""
+    found = {name: value for name in _VARIABLES if (value := paths.getenv(name))}
+    return found | {name: "1" for name in _SECRETS if posix.environ.get(name.encode())}
+
+
+def call(method: str, **params: object) -> "dict[str, Any]":
+    params = {"env": environment(), **params}
+    try:
+        return ask_daemon(method, params)
+    except OSError as error:
+        load_site()
+        from paced import offline
+
+        return offline.call(method, params, error)
+
+
+def ask_daemon(method: str, params: "dict[str, Any]") -> "dict[str, Any]":
+    """Raises OSError if the daemon cannot be reached, or does not answer in time."""
+    timeout_s = QUICK_S if method in QUICK_METHODS else PATIENT_S
+    if wait_s := params.get("wait_s"):
+        timeout_s = wait_s + PATIENT_S
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    try:
+        connection.settimeout(timeout_s)
+        connection.connect(paths.socket_file())
+        connection.sendall(
+            codec.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + b"\n"
+        )
+        raw = b""
+        while not raw.endswith(b"\n") and (chunk := connection.recv(1 << 16)):
+            raw += chunk
+    finally:
+        connection.close()
+    reply = codec.loads(raw)
+    if reply is None or reply.get("id") is None:  # cut short, or turned away before it was read
+        raise ConnectionResetError(reply["error"]["message"] if reply else "it closed the connection")
+    if "error" in reply:
+        raise PacedError(reply["error"]["code"], reply["error"]["message"])
+    result: dict[str, Any] = reply["result"]
+    return result
+
+
+def load_site() -> None:
+    """The launcher skips `site`; everything off the hot path may need it."""
+    if sys.flags.no_site and "site" not in sys.modules:
+        import site
+
+        site.main()

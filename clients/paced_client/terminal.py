@@ -1,0 +1,21 @@
+"""Reaches the person who started a headless run. Under `-p`, Claude Code shows no hook's output."""
+
+import contextlib
+import os
+import signal
+
+
+def say(claude_pid: int, text: str) -> None:
+    """Write to that process's stderr or, where it cannot be opened (macOS, a socket), to the terminal."""
+    for path in (f"/proc/{claude_pid}/fd/2", "/dev/tty"):
+        with contextlib.suppress(OSError):
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)
+            with open(descriptor, "w", encoding="utf-8") as stream:
+                print(text, file=stream)
+            return
+
+
+def end_run(claude_pid: int) -> None:
+    """A run that a hook refuses exits 0. After SIGTERM it exits non-zero, and can be resumed."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(claude_pid, signal.SIGTERM)

@@ -1,0 +1,120 @@
+"""Reads a session's own environment into a Caller."""
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar, get_args
+
+from paced.claude import budget_spec
+from paced.claude.text import printable
+from paced.core.config import PRIORITIES, Config
+from paced.core.events import AtReserve, Caller, Terms
+
+Env = Mapping[str, str]
+T = TypeVar("T")
+_OUTSIDE_SUBSCRIPTION = (
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
+)  # fmt: skip
+_IDENTIFIER = re.compile(r"[\w.:@\[\]-]{1,128}", re.ASCII)
+_UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    caller: Caller
+    problems: tuple[str, ...]  # variables that could not be used
+
+
+def identifier(value: object) -> str | None:
+    """An id or model name that is safe to store and to show. Anything odder is replaced by its hash."""
+    if not isinstance(value, str) or not value:
+        return None
+    return value if _IDENTIFIER.fullmatch(value) else _digest(value)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=256)
+def _directory(config_dir: str, home: str) -> str:
+    path = home + config_dir[1:] if config_dir.startswith("~") else config_dir
+    return _digest(os.path.realpath(path.replace("\0", "")))
+
+
+def duration_s(text: str) -> float:
+    """Seconds, from `90`, `30m`, `1.5 h` or `2d`. Raises ValueError."""
+    found = re.fullmatch(
+        r"(\d{1,9}(?:\.\d+)?) *(?:([smhd])(?:ec|in|r|our|ay|econd|inute)?s?)?", text.strip().lower()
+    )
+    if not found:
+        raise ValueError(f"{text!r} is not a length of time; write seconds, or 30m, 6h or 2d")
+    return float(found[1]) * _UNITS_S[found[2] or ""]
+
+
+def identify(env: Env, config: Config, session: object = None, folder: object = None) -> Identity:
+    home = env.get("HOME") or os.path.expanduser("~")
+    entrypoint, pid = env.get("CLAUDE_CODE_ENTRYPOINT", ""), env.get("CLAUDE_PID", "")
+    attended = env.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if entrypoint.startswith("sdk") else "1") != "0"
+    problems: list[str] = []
+    caller = Caller(
+        directory=_directory(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", home),
+        session=identifier(session) or identifier(env.get("CLAUDE_CODE_SESSION_ID")),
+        account=_digest(name) if (name := env.get("PACED_ACCOUNT", "").strip()) else None,
+        attended=attended,
+        headless=not attended and entrypoint != "cli",
+        api_key=any(env.get(name, "").lower() not in ("", "0", "false") for name in _OUTSIDE_SUBSCRIPTION),
+        pid=int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 11 else None,
+        terms=_terms(env, config, home, env.get("CLAUDE_PROJECT_DIR") or folder, problems),
+    )
+    return Identity(caller, tuple(printable(problem) for problem in problems))
+
+
+def _terms(env: Env, config: Config, home: str, folder: object, problems: list[str]) -> Terms:
+    def read(name: str, parse: Callable[[str], T]) -> T | None:
+        if text := env.get(name, "").strip():
+            try:
+                return parse(text)
+            except ValueError as error:
+                problems.append(f"{name}: {error}")
+        return None
+
+    budget = read("PACED_BUDGET", budget_spec.parse_or_off)
+    faulty = bool(problems)
+    priority = read("PACED_PRIORITY", lambda text: _one_of(text, PRIORITIES))
+    if priority is None and isinstance(folder, str) and config.folders:
+        priority = config.folder_priority(folder, home)
+    return Terms(
+        priority=priority,
+        reserve_pct=read("PACED_RESERVE", _reserve_pct),
+        max_wait_s=read("PACED_MAX_WAIT", duration_s),
+        at_reserve=read("PACED_AT_RESERVE", lambda text: _one_of(text, get_args(AtReserve))) or "wait",
+        budget=budget,
+        pool=pool_name(env.get("PACED_POOL", "")) or None,
+        run=identifier(env.get("PACED_RUN")),
+        faulty=faulty,
+        passes={
+            name: float(at) for name, at in re.findall(r"(\w{1,16}):(\d{1,12})", env.get("PACED_CONSENT", ""))
+        },
+    )
+
+
+def pool_name(text: str) -> str:
+    return printable(text)[:64]
+
+
+def _one_of(text: str, choices: tuple[T, ...]) -> T:
+    for choice in choices:
+        if choice == text.lower():
+            return choice
+    raise ValueError(f"{text!r} is not one of {', '.join(map(str, choices))}")
+
+
+def _reserve_pct(text: str) -> float:
+    if not re.fullmatch(r"\d{1,2}(\.\d+)? *%?", text) or float(text.rstrip(" %")) > 99:
+        raise ValueError(f"{text!r} is not a percentage from 0 to 99")
+    return float(text.rstrip(" %"))

@@ -1,0 +1,93 @@
+"""Claude Code's status-line payload, and the figures that its mods are given."""
+
+import os
+
+from paced.claude import values
+from paced.claude.values import Json, table
+from paced.core.events import Caller, Push, Readings, Tokens
+from paced.core.readings import clean_pct
+from paced.core.window import MODEL_WEEKLY, PACED_WINDOWS, Reading, WindowName
+
+FULL_UP_TO_PCT = 200.0  # a full window can overshoot; a timestamp in its place is far beyond this
+# Prices relative to an uncached input token, which are alike for every model.
+_WEIGHTS = {
+    "input_tokens": 1.0, "output_tokens": 5.0, "cache_creation_input_tokens": 2.0, "cache_read_input_tokens": 0.1,
+}  # fmt: skip
+
+
+def rate_limits(limits: Json, full_up_to: float, needs_reset: bool) -> Readings:
+    found: Readings = {}
+    for key, window in limits.items():
+        used_pct, resets_at = (
+            values.used_pct(table(window), full_up_to),
+            values.instant(table(window).get("resets_at")),
+        )
+        if used_pct is None or (needs_reset and resets_at is None):
+            continue
+        name: WindowName = next((each for each in PACED_WINDOWS if each == key), MODEL_WEEKLY)
+        # Claude Code may grow other keys, such as a gateway's spend limit. A monitor's are all taken as windows.
+        if name == MODEL_WEEKLY and needs_reset and not key.startswith(("seven_day", "model_weekly")):
+            continue
+        if name not in found or used_pct > found[name].used_pct:
+            found[name] = Reading(used_pct, resets_at)
+    return found
+
+
+def push(payload: Json, caller: Caller) -> Push:
+    limits, cost = table(payload.get("rate_limits")), table(payload.get("cost"))
+    return Push(
+        caller,
+        rate_limits(limits, FULL_UP_TO_PCT, needs_reset=True),
+        cost_usd=values.amount(cost.get("total_cost_usd")),
+        api_ms=values.amount(cost.get("total_api_duration_ms")),
+        context_left_pct=values.left_pct(table(payload.get("context_window"))),
+        # Only a payload that is plainly without windows is a sign of being outside the subscription.
+        has_windows=any(limits.get(name) is not None for name in PACED_WINDOWS)
+        or not isinstance(payload.get("rate_limits"), dict | None),
+    )
+
+
+def folder(payload: Json) -> str | None:
+    return values.text(table(payload.get("workspace")).get("project_dir")) or values.text(payload.get("cwd"))
+
+
+def label(title: object, project: str | None) -> str | None:
+    return values.text(title) or os.path.basename((project or "").rstrip("/")) or None
+
+
+def mod_readings(usage: Json) -> tuple[Readings, bool]:
+    """The readings in `$.session.usage()`, and whether it named any window at all."""
+    limits = usage.get("rateLimits")
+    named = {
+        each.get("kind"): each
+        for each in map(table, limits if isinstance(limits, list) else [])
+        if each.get("kind") in PACED_WINDOWS
+    }
+    found: Readings = {}
+    for name in PACED_WINDOWS:
+        used_pct = clean_pct(named.get(name, {}).get("percentUsed"), FULL_UP_TO_PCT)
+        resets_at = values.instant(named.get(name, {}).get("resetsAt"))
+        if used_pct is not None and resets_at is not None:
+            found[name] = Reading(used_pct, resets_at)
+    return found, bool(named)
+
+
+def mod_cost_usd(usage: Json) -> float | None:
+    return values.amount(table(usage.get("cost")).get("usd"))
+
+
+def mod_context_left_pct(usage: Json) -> float | None:
+    return values.left_pct({"used_percentage": table(usage.get("context")).get("percent")})
+
+
+def mod_context_tokens(usage: Json) -> int | None:
+    return int(values.amount(table(usage.get("context")).get("tokens")) or 0) or None
+
+
+def mod_cache_ttl_s(usage: Json) -> float:
+    return 3600.0 if table(usage.get("promptCache")).get("ttl") == "1h" else 300.0
+
+
+def tokens(counts: Json) -> Tokens:
+    amounts = {key: values.amount(counts.get(key)) or 0.0 for key in _WEIGHTS}
+    return Tokens(sum(_WEIGHTS[key] * amount for key, amount in amounts.items()), int(sum(amounts.values())))

@@ -1,0 +1,29 @@
+"""What the commands that talk to the daemon share."""
+
+import json
+from typing import Any
+
+import click
+import msgspec
+
+from paced.claude.text import printable
+from paced.rpc.shapes import Status
+from paced_client import api
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def ask(method: str, **params: object) -> dict[str, Any]:
+    try:
+        return api.call(method, **params)
+    except api.PacedError as error:
+        raise click.ClickException(printable(str(error))) from None
+
+
+def ask_status() -> Status:
+    return msgspec.convert(ask("status"), Status)
+
+
+def show(answer: dict[str, Any], as_json: bool) -> None:
+    text = answer.pop("text")
+    click.echo(json.dumps(answer) if as_json else text)

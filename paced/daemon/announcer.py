@@ -1,0 +1,117 @@
+"""Turns effects into notices: for `watch`, for the log, and for the user's notify command."""
+
+import os
+import subprocess
+import time
+from collections import deque
+
+import anyio
+import structlog
+
+from paced.claude.notices import Speaker
+from paced.core import effects as fx
+from paced.core.state import Hold, Moment
+from paced.daemon.faults import Faults
+from paced.rpc.shapes import Notice
+
+log = structlog.get_logger()
+
+MAX_NOTICES = 256
+MAX_PENDING_COMMANDS = 32
+COMMAND_TIMEOUT_S = 10.0
+NEWS_S = 600.0  # what happened longer ago, during a suspend or an outage, is not worth a desktop notice
+NOTIFIED = ("hold", "release", "reset", "stop")
+
+
+class Announcer:
+    def __init__(self, faults: Faults) -> None:
+        self.notices: deque[Notice] = deque(maxlen=MAX_NOTICES)
+        self.cursor = time.time_ns() // 1000  # so a cursor from before a restart is older than every notice
+        self._faults = faults
+        self._send, self._receive = anyio.create_memory_object_stream[tuple[str, Notice]](
+            MAX_PENDING_COMMANDS
+        )
+
+    def announce(self, m: Moment, effect: fx.Effect) -> bool:
+        notice = _notice(m, effect, self.cursor + 1)
+        if notice is None:
+            return False
+        self.cursor = notice.seq
+        self.notices.append(notice)
+        log.info(
+            notice.kind,
+            account=notice.account,
+            session=notice.session,
+            window=notice.window,
+            detail=notice.detail,
+        )
+        if m.config.notify_command and notice.kind in NOTIFIED and time.time() - notice.at < NEWS_S:
+            try:
+                self._send.send_nowait((m.config.notify_command, notice))
+            except anyio.WouldBlock:
+                self._faults.note("notify_command", "it is too slow, and notices are being dropped")
+        return True
+
+    async def run_commands(self) -> None:
+        with self._send, self._receive:
+            async for command, notice in self._receive:
+                await self._run(command, notice)
+
+    async def _run(self, command: str, notice: Notice) -> None:
+        # As variables, so that nothing in a notice is ever read as shell syntax.
+        facts = {
+            "PACED_EVENT": notice.kind, "PACED_MESSAGE": notice.text, "PACED_SESSION": notice.session or "",
+            "PACED_WINDOW": notice.window or "", "PACED_DETAIL": notice.detail or "",
+        }  # fmt: skip
+        quiet = subprocess.DEVNULL
+        try:
+            child = await anyio.open_process(
+                command,
+                env=os.environ | facts,
+                stdin=quiet,
+                stdout=quiet,
+                stderr=quiet,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._faults.note("notify_command", f"it could not be started: {error}")
+            return
+        try:
+            with anyio.move_on_after(COMMAND_TIMEOUT_S):
+                await child.wait()
+        finally:
+            if child.returncode is None:
+                os.killpg(child.pid, 9)
+        if child.returncode == 0:
+            self._faults.clear("notify_command")
+        else:
+            ending = "ran too long" if child.returncode is None else f"exited {child.returncode}"
+            self._faults.note("notify_command", f"it {ending}")
+
+
+def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:
+    match effect:
+        case fx.VerdictChanged(at, account, verdict):
+            return Notice(seq, at, "verdict", f"The verdict is now {verdict}.", account, detail=verdict)
+        case fx.HoldBegan(at, account, session, reason, window, until_at):
+            speaker, hold = Speaker(m, os.environ), Hold(reason, window, None, until_at)
+            text = f"Session {session[:8]} is held {speaker.until(hold)}: {speaker.why(hold)}."
+            return Notice(seq, at, "hold", text, account, session, window, reason, until_at)
+        case fx.HoldEnded(at, session):
+            return Notice(seq, at, "release", f"Session {session[:8]} is no longer held.", session=session)
+        case fx.Stopped(at, session, reason):
+            return Notice(
+                seq,
+                at,
+                "stop",
+                f"Session {session[:8]} was stopped ({reason}).",
+                session=session,
+                detail=reason,
+            )
+        case fx.WindowReset(at, account, window, cause, from_pct):
+            name = "5-hour" if window == "five_hour" else "weekly"
+            text = (
+                f"The {name} window has {'reset' if cause == 'clock' else 'been lowered'} from {from_pct:g}%."
+            )
+            return Notice(seq, at, "reset", text, account, window=window, detail=cause)
+    return None

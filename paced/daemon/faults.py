@@ -1,0 +1,41 @@
+"""Errors that the daemon survived, kept for `paced doctor`."""
+
+import time
+import traceback
+
+import structlog
+
+from paced.rpc.shapes import Fault
+
+log = structlog.get_logger()
+
+
+class Faults:
+    """The latest fault of each place."""
+
+    def __init__(self) -> None:
+        self._by_place: dict[str, Fault] = {}
+
+    def note(self, place: str, message: str) -> None:
+        before = self._by_place.get(place)
+        if before is None or before.message != message:
+            log.error("fault", place=place, message=message)
+        self._by_place[place] = Fault(time.time(), place, message)
+
+    def note_bug(self, place: str, error: Exception) -> None:
+        # The type and the place only: an error's message can quote a payload.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        self.note(
+            place,
+            f"{type(error).__name__} in {frame.name} ({frame.filename.rpartition('/')[2]}:{frame.lineno})",
+        )
+
+    def clear(self, place: str) -> None:
+        if self._by_place.pop(place, None):
+            log.info("fault.cleared", place=place)
+
+    def has(self, place: str) -> bool:
+        return place in self._by_place
+
+    def listed(self) -> list[Fault]:
+        return list(self._by_place.values())

@@ -1,0 +1,136 @@
+"""Runs the daemon until it is told to stop."""
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+import sys
+from typing import IO
+
+import anyio
+import structlog
+from anyio.abc import SocketListener, TaskGroup
+
+from paced import __version__
+from paced.daemon import home, watcher
+from paced.daemon.engine import Engine
+from paced.daemon.faults import Faults
+from paced.daemon.listener import MAX_CONNECTIONS, Listener
+
+log = structlog.get_logger()
+
+SPARE_DESCRIPTORS = 128
+
+
+def run() -> None:
+    """Raises home.CannotStartError."""
+    os.umask(0o077)
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+        logger_factory=structlog.WriteLoggerFactory(_Stderr()),  # type: ignore[arg-type]
+    )
+    with home.lock() as lock:
+        anyio.run(_serve, lock)
+
+
+class _Stderr:
+    """A log that cannot be written, on a full disk or a closed terminal, is no reason to stop."""
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(sys.stderr.fileno(), text.encode("utf-8", "replace"))
+
+    def flush(self) -> None:
+        pass
+
+
+class _Door:
+    """The listening socket, made again if someone deletes it."""
+
+    def __init__(self, listener: Listener, faults: Faults, group: TaskGroup) -> None:
+        self._listener, self._faults, self._group = listener, faults, group
+        self._path: str | None = None
+        self._accepting = anyio.CancelScope()
+
+    def keep_open(self) -> None:
+        if self._path is None or not os.path.exists(self._path):
+            self._accepting.cancel()
+            if raw := home.bind(self._faults):
+                self._path, self._accepting = raw.getsockname(), anyio.CancelScope()
+                self._group.start_soon(self._accept, raw, self._accepting)
+
+    async def _accept(self, raw: socket.socket, scope: anyio.CancelScope) -> None:
+        with scope:
+            async with await SocketListener.from_socket(raw) as listener:
+                while True:
+                    try:
+                        await listener.serve(self._listener.serve, self._group)
+                    except anyio.BrokenResourceError:  # out of descriptors, until some connections close
+                        await anyio.sleep(0.1)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path or "")
+
+
+async def _serve(lock: IO[str]) -> None:
+    faults, stop = Faults(), anyio.Event()
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        engine = Engine(home.load_state(faults), faults)
+        engine.refresh()
+        engine.save()
+        async with anyio.create_task_group() as group:
+            door = _Door(Listener(engine, _allow_connections()), faults, group)
+
+            def on_tick() -> None:
+                if home.holds_lock(lock):
+                    door.keep_open()
+                else:
+                    log.warning("daemon.homeless")
+                    os.kill(os.getpid(), signal.SIGTERM)
+
+            door.keep_open()
+            group.start_soon(engine.keep_time, on_tick)
+            group.start_soon(engine.keep_saving)
+            group.start_soon(engine.announcer.run_commands)
+            group.start_soon(_watch, engine, stop)
+            log.info("daemon.started", version=__version__, pid=os.getpid())
+            _notify_systemd(b"READY=1")
+            await anext(signals)
+            _notify_systemd(b"STOPPING=1")
+            stop.set()  # before cancelling, or the watcher's thread never returns
+            group.cancel_scope.cancel()
+            if home.holds_lock(lock):
+                # State first: a client that finds no socket reads the file next.
+                engine.save(durable=True)
+                door.close()
+    log.info("daemon.stopped")
+
+
+async def _watch(engine: Engine, stop: anyio.Event) -> None:
+    while not stop.is_set():
+        try:
+            await watcher.watch(engine.watched, engine.refresh, stop)
+        except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
+            log.warning("watcher.failed", error=type(error).__name__)
+            await anyio.sleep(60)
+
+
+def _allow_connections() -> int:
+    """Each waiter holds a descriptor, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, 2 * MAX_CONNECTIONS)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return min(MAX_CONNECTIONS, max(wanted - SPARE_DESCRIPTORS, wanted // 2))
+
+
+def _notify_systemd(message: bytes) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(message, "\0" + address[1:] if address.startswith("@") else address)

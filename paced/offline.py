@@ -1,0 +1,165 @@
+"""Answers without the daemon: the same methods on the same core, over state.json and the inbox."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+from typing import Any
+
+import msgspec
+
+from paced.claude import monitor
+from paced.claude.text import printable
+from paced.core import machine
+from paced.core.config import Config, ConfigError
+from paced.core.events import MonitorWrote, Tick
+from paced.core.state import Moment, Refusal, State
+from paced.rpc import methods
+from paced.rpc.call import Call, Params
+from paced.rpc.jsonrpc import INVALID_PARAMS, REFUSED, RpcError
+from paced.store import config_file, inbox, monitor_file, state_file, text_file
+from paced.store.state_file import Stored
+from paced_client import api, codec, paths
+
+POLL_S = 0.5
+RECHECK_S = 3.0  # a waiter looks at the clock this often, even if no file has changed
+LOCK_PATIENCE_S = 2.0
+_QUESTIONS = ("policy", "verdict", "status", "rpc.discover")
+# Losing one of these would be worse than saying so. The rest are repeated, or carried by running totals.
+_COMMANDS = ("hold", "release", "priority", "budget", "command")
+
+
+def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
+    """One call, including its long-poll, which ends early if the daemon comes back."""
+    if method == "watch":
+        raise api.PacedError(REFUSED, f"watch needs the daemon, and {explain(cause)}")
+    give_up_at = time.monotonic() + float(params.get("wait_s") or 0)
+    result, waiting = _call_once(method, params, cause, is_repeat=False)
+    seen, checked_at = _stamps(), time.monotonic()
+    while waiting and time.monotonic() < give_up_at:
+        time.sleep(POLL_S)
+        with contextlib.suppress(OSError):
+            return api.ask_daemon(method, params | {"wait_s": 0})
+        if _stamps() != seen or time.monotonic() - checked_at > RECHECK_S:
+            seen, checked_at = _stamps(), time.monotonic()
+            result, waiting = _call_once(method, params, cause, is_repeat=True)
+    return result
+
+
+def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, Any]:
+    """Answer a question from one file alone: paced's own state.json, or a monitor's."""
+    now, path, stored, note = _now(), os.path.expanduser(path), Stored(), None
+    try:
+        content, written_at = monitor_file.read_object(path, state_file.MAX_STATE_BYTES)
+        if "format" in content and "state" in content:
+            stored = state_file.load(path) or stored
+            stored.state.sessions.clear()  # a file's answer is not shared out
+            stored.state.flying.clear()
+            latest = max(stored.state.accounts.values(), key=lambda each: each.active_at, default=None)
+        else:
+            latest = None
+            machine.step(
+                stored.state, MonitorWrote(monitor.snapshot(content, written_at, now)), Config(), now
+            )
+    except (monitor_file.UnreadableError, state_file.CorruptError, state_file.NewerFormatError) as error:
+        latest, note = None, printable(str(error))
+        print(f"paced-client: {note}", file=sys.stderr)
+    env = {
+        name: value for name, value in params["env"].items() if name in ("TZ", "HOME", "CLAUDE_CONFIG_DIR")
+    }
+    context = Call(Moment(stored.state, _config(stored), now), "none" if note else "file", note)
+    directory = context.identify(Params(env=env))[0].directory
+    if latest and all(directory not in each.directories for each in stored.state.accounts.values()):
+        latest.directories.append(directory)  # the file may come from another machine
+    return _run(method, params | {"env": env}, context)
+
+
+def explain(cause: OSError) -> str:
+    if isinstance(cause, PermissionError):
+        return "the socket is blocked, as it is inside Claude Code's Bash sandbox"
+    if isinstance(cause, TimeoutError | BlockingIOError):
+        return "the daemon did not answer in time"
+    if isinstance(cause, ConnectionResetError):
+        return f"the daemon did not answer ({cause})"
+    return "the daemon is not running"
+
+
+def _now() -> float:
+    text = paths.getenv("PACED_NOW")
+    with contextlib.suppress(ValueError):
+        now = float(text) if text else time.time()
+        if math.isfinite(now) and 0 < now < 1e11:
+            return now
+    raise api.PacedError(INVALID_PARAMS, f"PACED_NOW is {text!r}; use epoch seconds")
+
+
+def _config(stored: Stored) -> Config:
+    try:
+        return config_file.load()
+    except ConfigError:
+        return stored.config
+
+
+def _stamps() -> list[object]:
+    watched = (paths.state_file(), paths.inbox_dir(), paths.config_file(), paths.monitor_file())
+    return [text_file.stamp(path) for path in watched]
+
+
+def _call_once(
+    method: str, params: dict[str, Any], cause: OSError, is_repeat: bool
+) -> tuple[dict[str, Any], bool]:
+    is_question = method in _QUESTIONS
+    if not is_question:
+        with contextlib.suppress(OSError):
+            os.makedirs(paths.home(), mode=0o700, exist_ok=True)
+    with inbox.locked(0 if is_question else api.QUICK_S if method == "push" else LOCK_PATIENCE_S):
+        context = _recover(cause, _now())
+        result = _run(method, params, context)
+        waiting = context.wait_for is not None
+        if context.m.changed and not (is_repeat and waiting):
+            try:
+                for event in context.events:
+                    inbox.append(event, context.m.now)
+            except OSError as error:
+                if method in _COMMANDS:
+                    problem = f"{explain(cause)}, and {paths.inbox_dir()} cannot be written: {error.strerror}"
+                    raise api.PacedError(REFUSED, f"nothing was changed: {problem}") from None
+    return result, waiting
+
+
+def _recover(cause: OSError, now: float) -> Call:
+    """The state as the daemon would have it now."""
+    # The inbox first: if the daemon drains it meanwhile, the state read next has those entries.
+    entries, note = inbox.read(inbox.files(), []), explain(cause)
+    try:
+        found = state_file.load(paths.state_file())
+    except (OSError, state_file.CorruptError, state_file.NewerFormatError) as error:
+        found, note = None, printable(f"{note}, and {error}")
+    stored = found or Stored()
+    state, config, done = stored.state, _config(stored), set(stored.drained)
+    for entry in entries:
+        if entry.id not in done:
+            with contextlib.suppress(Refusal):
+                machine.step(state, entry.event, config, entry.at)
+    _read_monitor(state, config, now)
+    machine.step(state, Tick(), config, now)
+    if found or entries or state.monitor:
+        return Call(Moment(state, config, now), "file", f"answered from the state file: {note}")
+    return Call(Moment(state, config, now), "none", note)
+
+
+def _read_monitor(state: State, config: Config, now: float) -> None:
+    with contextlib.suppress(monitor_file.UnreadableError):
+        machine.step(state, MonitorWrote(monitor_file.load(paths.monitor_file(), now)), config, now)
+
+
+def _run(name: str, params: dict[str, Any], context: Call) -> dict[str, Any]:
+    try:
+        method = methods.find(name)
+        # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
+        answer = method.run(context, method.parse(msgspec.json.decode(codec.dumps(params))))
+    except RpcError as error:
+        raise api.PacedError(error.code, str(error)) from None
+    result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
+    return result

@@ -1,0 +1,65 @@
+"""`/paced`, as typed in a session."""
+
+from paced.claude import budget_spec, budget_text, payloads, status_text
+from paced.core import events as ev
+from paced.core import meter
+from paced.core.config import PRIORITIES
+from paced.core.state import Refusal
+from paced.rpc import asking, steering
+from paced.rpc.call import Call
+from paced.rpc.gating import ModParams
+from paced.rpc.shapes import CommandAnswer
+
+USAGE = """\
+/paced                     usage, sessions and holds
+/paced go                  spend the reserve until the reset
+/paced priority [LEVEL]    foreground, background, idle or auto
+/paced budget [SPEC|off] [task]
+/paced context [pane|band|off]"""
+
+
+class CommandParams(ModParams):
+    args: str = ""
+
+
+def run(call: Call, params: CommandParams) -> CommandAnswer:
+    """Carry out `/paced ARGS` for a session."""
+    caller, _ = call.identify(params, params.session)
+    call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage)))
+    session = call.m.state.sessions[caller.session or ""]
+    word, rest = (*params.args.split(maxsplit=1), "", "")[:2]
+    try:
+        answer = _run(call, params, session.id, word.lower(), rest.strip())
+    except (Refusal, ValueError) as error:
+        answer = CommandAnswer(str(error), failed=True)
+    reading = meter.tightest(call.m, session)
+    answer.status = budget_text.status(reading) if reading else None
+    return answer
+
+
+def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) -> CommandAnswer:
+    env = params.env
+    if word in ("", "status"):
+        return CommandAnswer(status_text.render(asking.get_status(call, params), env.get("TZ"), session))
+    if word == "go":
+        steering.release(call, steering.ReleaseParams(session, spend=True, env=env))
+        return CommandAnswer("This session may spend the reserve until the reset.")
+    if word == "priority" and not rest:
+        status = asking.get_status(call, params)
+        return CommandAnswer(
+            f"Priority is {next(each.priority for each in status.sessions if each.id == session)}."
+        )
+    if word == "priority" and rest.lower() in (*PRIORITIES, "auto"):
+        priority = next((each for each in PRIORITIES if each == rest.lower()), None)
+        return CommandAnswer(
+            steering.set_priority(call, steering.PriorityParams(session, priority, env=env)).text
+        )
+    if word == "budget":
+        task = ""
+        if rest:
+            spec, task = (None, "") if rest.lower() == "off" else budget_spec.split(rest)
+            call.apply(ev.SetBudget(spec, session))
+        return CommandAnswer(
+            steering.budget(call, steering.BudgetParams(None, session, env=env)).text, task=task or None
+        )
+    return CommandAnswer(USAGE, failed=word != "help")

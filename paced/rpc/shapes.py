@@ -1,0 +1,257 @@
+"""What the methods answer. Unknown is null or absent, never zero."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from paced.core.config import Effort, Priority
+from paced.core.effects import Reason
+from paced.core.events import Route
+from paced.core.forecast import Forecast
+from paced.core.meter import Tier
+from paced.core.policy import Mode, TaskSize
+from paced.core.verdict import Word
+from paced.core.window import WindowName
+
+Source = Literal["daemon", "file", "none"]
+
+
+class WindowView(Struct):
+    used_pct: float
+    remaining_pct: float
+    resets_at: float | None
+    age_s: float
+    stale: bool
+    forecast: Forecast | None
+
+
+WindowViews = dict[WindowName, WindowView]
+
+
+class Line(Struct):
+    line: str
+
+
+class PolicyAnswer(Struct, kw_only=True):
+    mode: Mode
+    most_restrictive: str | None
+    remaining_pct: float | None
+    task_size: TaskSize
+    exploration: str
+    max_subagents: int
+    others_working: int
+    validation: str
+    broad_refactor: str
+    checkpoint: bool
+    continuation_plan: bool
+    gate_resumes: bool  # paced will pause this session at the reserve, and resume it
+    usage_available: bool
+    context_left_pct: float | None
+    plan: str
+    plan_source: str
+    policy_source: str = "universal-safe"
+    source: Source
+    source_note: str | None
+    windows: WindowViews
+    text: str = ""
+
+
+class FiveHourFinding(Struct):
+    state: Literal["live", "reset"]
+    pct: float | None
+    resets_at: float | None
+    remain_min: int | None
+    elapsed_pct: float | None
+    pace: float | None
+
+
+class WeekFinding(Struct):
+    note: str
+    binding: bool
+
+
+class VerdictAnswer(Struct):
+    verdict: Word
+    exit_code: int
+    now: float
+    five_hour: FiveHourFinding | None
+    seven_day: WeekFinding | None
+    projected_at_reset: int | None
+    source: Source
+    source_note: str | None
+    windows: WindowViews
+    text: str
+
+
+class HoldView(Struct):
+    reason: Reason
+    window: WindowName | None
+    until_at: float | None
+    why: str
+
+
+class BudgetView(Struct):
+    """`limit`, `spent` and `left` are in `unit`."""
+
+    spec: str
+    pool: str | None
+    unit: Literal["usd", "pct"]
+    limit: float | None
+    spent: float
+    spent_usd: float
+    left: float | None
+    tier: Tier
+    stopped: bool
+    text: str
+
+
+class Rates(Struct):
+    five_hour_pct_per_usd: float | None = None
+    seven_day_pct_per_usd: float | None = None
+    usd_per_token: float | None = None  # an uncached input token, on the model last used
+    request_usd: float | None = None
+
+
+class AccountView(Struct):
+    id: str
+    verdict: Word
+    mode: Mode
+    windows: WindowViews
+    rates: Rates
+    working: int
+    held: int
+    leased_agents: int
+
+
+class SessionView(Struct):
+    id: str
+    label: str | None
+    account: str | None
+    priority: Priority
+    state: Literal["working", "idle", "queued", "held", "stopped", "ended"]
+    spent_usd: float  # since paced first saw it
+    spent_pct: float | None  # an estimate of its part of this five-hour window
+    in_flight: int
+    waiting: int
+    hold: HoldView | None  # why it is held, or was stopped
+    held_at: float | None
+    budget: BudgetView | None
+    subscription: bool
+    metered: bool
+    on_credits: bool
+    route: Route | None
+    headless: bool
+    pid: int | None
+    run: str | None
+    seen_at: float
+
+
+class Fault(Struct):
+    at: float
+    place: str
+    message: str
+
+
+class DaemonView(Struct):
+    version: str
+    pid: int
+    started_at: float
+    config_error: str | None = None
+    faults: list[Fault] = []
+
+
+class Status(Struct):
+    """`account`, `verdict`, `mode`, `windows` and `rates` are the caller's, else the most recently active's."""
+
+    source: Source
+    source_note: str | None
+    now: float
+    daemon: DaemonView | None
+    reserve_pct: float
+    hold_all: bool
+    account: str | None
+    verdict: Word
+    mode: Mode
+    windows: WindowViews
+    rates: Rates
+    accounts: list[AccountView]
+    sessions: list[SessionView]
+    pools: list[BudgetView]
+
+
+class HookAnswer(Struct):
+    output: Any = None  # for Claude Code
+    waiting: Reason | None = None  # ask again, with this as `known`
+    until_at: float | None = None
+    notice: str | None = None  # for whoever started a headless run
+    end_run: bool = False
+
+
+class Admitted(Struct):
+    action: Literal["go", "wait", "stop"]
+    reason: Reason | None = None
+    until_at: float | None = None
+    text: str | None = None  # for the person
+    question: str | None = None
+    effort_cap: Effort | None = None
+
+
+class Told(Struct):
+    """What a session should do after a report, a prompt or the end of a turn."""
+
+    retry: bool = False
+    refusal: str | None = None
+    context: str | None = None  # for the model
+    status: str | None = None  # under the prompt
+    note: str | None = None  # in the transcript, for the person only
+    budgeted: bool = False
+
+
+class CommandAnswer(Struct):
+    text: str
+    failed: bool = False
+    task: str | None = None  # to submit as a prompt
+    status: str | None = None
+
+
+class Affected(Struct):
+    sessions: list[str]
+    source: Source
+    text: str
+
+
+class Budgets(Struct):
+    budgets: list[BudgetView]
+    text: str
+
+
+class Leased(Struct):
+    granted: int
+    lease: str | None
+    expires_at: float | None
+    retry_at: float | None
+    agent_pct: float
+    source: Source
+    text: str
+
+
+class LeaseEnded(Struct):
+    released: bool
+    text: str
+
+
+class Notice(Struct):
+    seq: int
+    at: float
+    kind: Literal["verdict", "hold", "release", "stop", "reset"]
+    text: str
+    account: str | None = None
+    session: str | None = None
+    window: WindowName | None = None
+    detail: str | None = None  # the verdict, the reason for a hold or stop, or the cause of a reset
+    until_at: float | None = None
+
+
+class Notices(Struct):
+    notices: list[Notice]
+    cursor: int

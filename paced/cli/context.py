@@ -13,16 +13,16 @@ from rich.console import Console, RenderableType
 from rich.progress import MofNCompleteColumn, Progress
 
 from paced.claude.text import printable
+from paced.cli.asking import ask_status, json_option
 from paced.context import ContextError, audit, fix, ledger, levers, report, share, trial
 from paced.context.probe import Claude
 from paced.context.saving import Saving
-from paced.context.share import Rates
 from paced.install.settings import SettingsError
+from paced.rpc.shapes import Rates
 
 _binary = click.option(
     "--binary", metavar="PATH", help="The Claude Code to measure. Default: `claude` on PATH."
 )
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _levers = click.argument("words", metavar="LEVER...", nargs=-1, required=True)
 
 
@@ -45,7 +45,7 @@ def command() -> None:
 @command.command("audit")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Measure only these built-in tools.")
 @_binary
-@_json
+@json_option
 def _audit(tools: tuple[str, ...], binary: str | None, as_json: bool) -> None:
     """Break the context down, tool by tool."""
     names = [name for word in tools for name in word.replace(",", " ").split()]
@@ -57,7 +57,7 @@ def _audit(tools: tuple[str, ...], binary: str | None, as_json: bool) -> None:
             names,
             lambda done, runs: bar.update(task, completed=done, total=runs),
         )
-    rates = share.learned_rates()
+    rates = _rates()
     if as_json:
         _print_json(
             msgspec.to_builtins(found.snapshot),
@@ -70,7 +70,7 @@ def _audit(tools: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 
 
 @command.command("levers")
-@_json
+@json_option
 def _catalogue(as_json: bool) -> None:
     """List the ways to trim it, and those that do not work."""
     if as_json:
@@ -82,11 +82,11 @@ def _catalogue(as_json: bool) -> None:
 @command.command("measure")
 @_levers
 @_binary
-@_json
+@json_option
 def _measure(words: tuple[str, ...], binary: str | None, as_json: bool) -> None:
     """Measure a set of levers together, changing nothing."""
     tried = _try(_claude(binary), _choose(words))
-    rates = share.learned_rates()
+    rates = _rates()
     if as_json:
         _print_json(_trial_json(tried, rates))
     else:
@@ -105,12 +105,12 @@ def _measure(words: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Show the saving and the diff, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @_binary
-@_json
+@json_option
 def _fix(
     words: tuple[str, ...], scope: str, dry_run: bool, yes: bool, binary: str | None, as_json: bool
 ) -> None:
     """Apply levers to this project's settings, and measure again."""
-    claude, chosen, rates = _claude(binary), _choose(words), share.learned_rates()
+    claude, chosen, rates = _claude(binary), _choose(words), _rates()
     path = fix.settings_file(claude.project, scope)
 
     def say(text: str) -> None:
@@ -150,13 +150,13 @@ def _fix(
 @command.command("record")
 @click.argument("note")
 @_binary
-@_json
+@json_option
 def _record(note: str, binary: str | None, as_json: bool) -> None:
     """Measure now, and enter a change of your own in the ledger."""
     with _progress() as bar:
         bar.add_task("Measuring", total=None)
         entry = anyio.run(fix.record, _claude(binary), printable(note))
-    rates = share.learned_rates()
+    rates = _rates()
     if as_json:
         _print_json(_with_estimate(entry, rates))
     else:
@@ -164,11 +164,11 @@ def _record(note: str, binary: str | None, as_json: bool) -> None:
 
 
 @command.command("ledger")
-@_json
+@json_option
 def _ledger(as_json: bool) -> None:
     """Show what each change to this project saved."""
     entries, damaged = ledger.read(Path.cwd())
-    rates = share.learned_rates()
+    rates = _rates()
     if as_json:
         _print_json({}, entries=[_with_estimate(entry, rates) for entry in entries], damaged_lines=damaged)
     else:
@@ -177,6 +177,13 @@ def _ledger(as_json: bool) -> None:
 
 def _claude(binary: str | None) -> Claude:
     return Claude.find(binary, Path.cwd())
+
+
+def _rates() -> Rates:
+    try:
+        return ask_status().rates
+    except click.ClickException:  # a fault in the daemon should not cost the user a finished audit
+        return Rates()
 
 
 def _choose(words: Iterable[str]) -> list[levers.Lever]:

@@ -15,9 +15,9 @@ from paced.context.audit import Audit, Finding
 from paced.context.ledger import Entry
 from paced.context.levers import Lever
 from paced.context.saving import Saving
-from paced.context.share import Rates
 from paced.context.snapshot import Item, Snapshot
 from paced.context.trial import Trial
+from paced.rpc.shapes import Rates
 
 Lines = Iterator[RenderableType]
 
@@ -120,7 +120,7 @@ def ledger(entries: Sequence[Entry], damaged: int, rates: Rates) -> Lines:
 
 
 _WINDOW_NOTE = "Shares of a window are estimates, from your average request and the price of a cache read."
-_NOT_LEARNED = "No share of your window yet: that needs the daemon, once it has learned what requests cost."
+_NOT_LEARNED = "No share of your window yet: paced has not learned what your requests cost."
 
 
 def _result(

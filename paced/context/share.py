@@ -2,26 +2,16 @@
 
 import msgspec
 
+from paced.rpc.shapes import Rates
+
 CACHE_READ_PRICE = 0.1  # of an uncached input token's; start-up context is normally read from the cache
 REQUESTS = 100
-
-
-class Rates(msgspec.Struct, frozen=True):
-    five_hour_pct_per_usd: float | None = None
-    seven_day_pct_per_usd: float | None = None
-    usd_per_token: float | None = None
-    request_usd: float | None = None
 
 
 class Estimate(msgspec.Struct, frozen=True):
     window_pct: float | None  # of a window that is filled with this user's average request
     five_hour_pct_per_100_requests: float | None
     seven_day_pct_per_100_requests: float | None
-
-
-def learned_rates() -> Rates:
-    """The caller's account's rates, or none at all if the daemon cannot be asked."""
-    return Rates()
 
 
 def estimate(saves_tokens: int | None, rates: Rates) -> Estimate | None:

@@ -1,8 +1,9 @@
 import pytest
 
 from paced.context import probe, share, snapshot
-from paced.context.share import Estimate, Rates
+from paced.context.share import Estimate
 from paced.context.snapshot import Item
+from paced.rpc.shapes import Rates
 from tests.harness import is_running, wait_until
 
 TABLE = """## Context Usage

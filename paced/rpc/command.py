@@ -20,6 +20,7 @@ USAGE = """\
 
 class CommandParams(ModParams):
     args: str = ""
+    can_submit: bool = True  # `claude -p` exits before a prompt from a command is run
 
 
 def run(call: Call, params: CommandParams) -> CommandAnswer:
@@ -34,6 +35,7 @@ def run(call: Call, params: CommandParams) -> CommandAnswer:
         answer = CommandAnswer(str(error), failed=True)
     reading = meter.tightest(call.m, session)
     answer.status = budget_text.status(reading) if reading else None
+    answer.budgeted = reading is not None
     return answer
 
 
@@ -58,6 +60,8 @@ def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) 
         task = ""
         if rest:
             spec, task = (None, "") if rest.lower() == "off" else budget_spec.split(rest)
+            if task and not params.can_submit:
+                raise Refusal("Nothing was run. In `claude -p`, set PACED_BUDGET or use `paced run --budget`.")
             call.apply(ev.SetBudget(spec, session))
         return CommandAnswer(
             steering.budget(call, steering.BudgetParams(None, session, env=env)).text, task=task or None

@@ -55,6 +55,10 @@ class WithdrawParams(ModParams):
     done: Annotated[bool, Meta(description="The agent has finished its turn.")] = False
 
 
+class AnswerParams(ModParams):
+    spend: bool
+
+
 def _identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
     caller, speaker = call.identify(params, params.session)
     call.label(caller, payloads.label(None, params.env.get("CLAUDE_PROJECT_DIR")))
@@ -168,7 +172,8 @@ def withdraw(call: Call, params: WithdrawParams) -> Told:
     return told
 
 
-def decline(call: Call, params: ModParams) -> Told:
-    """Asked whether to spend the reserve, the person chose to stop."""
-    call.apply(ev.Decline(_identify(call, params)[0]))
+def answer(call: Call, params: AnswerParams) -> Told:
+    """The person's answer to whether the reserve may be spent."""
+    caller, _ = _identify(call, params)
+    call.apply(ev.Release(caller.session) if params.spend else ev.Decline(caller))
     return Told()

@@ -84,7 +84,7 @@ METHODS = {
     "admit": _method(gating.admit),
     "report": _method(gating.report),
     "withdraw": _method(gating.withdraw),
-    "decline": _method(gating.decline),
+    "answer": _method(gating.answer),
     "end": _method(gating.end),
     "command": _method(command.run),
     "rpc.discover": Method(discover, Params, dict[str, Any]),

@@ -212,6 +212,7 @@ class CommandAnswer(Struct):
     failed: bool = False
     task: str | None = None  # to submit as a prompt
     status: str | None = None
+    budgeted: bool = False
 
 
 class Affected(Struct):

@@ -1,0 +1,251 @@
+// The messenger between a session and the daemon: it asks before each model request, reports after it, and
+// carries out the answer. Every decision and nearly every sentence is the daemon's.
+import type { EngineInterface, On, TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code'
+
+import { type Admitted, type CommandAnswer, EFFORTS, type Link, type Told } from './answers'
+
+const POLL_S = 20
+const SOCKET_PATIENCE_MS = 1000
+const FALLBACK_PATIENCE_MS = 15_000
+const PEOPLE = ['composer', 'bridge', 'slack-ping']
+const [STOP, SPEND] = ['Stop here', 'Spend the reserve'] // a stray Enter takes the first
+const UNENFORCED = '[paced] Stopped: the budget cannot be enforced, because paced does not answer. Run `paced doctor`.'
+
+let linking: Promise<Link | undefined> | undefined
+let isInteractive = true
+let isBudgeted = false
+let isAsking = false
+let serial = 0
+let refusals = 0 // how many responses have been usage-limit 429s
+let ending: string | undefined // why this headless run must fail
+let closing: string | undefined
+let lastSaid: string | undefined
+let lastStatus: string | undefined
+const advice = new Map<string, string>() // by agent, until its next tool result
+
+export function registerGate(on: On) {
+  on('session.start', async ($, e, next) => {
+    isInteractive = e.isInteractive
+    if (await link($)) {
+      await $.command.register({ name: 'paced', description: 'Usage, holds, priority and budget', immediate: true })
+      await $.env.set('PACED_MOD', (await link($))?.env.CLAUDE_PID ?? '') // the classic hooks stand down
+      // Otherwise `claude -p` abandons held subagents after ten minutes, and exits 0.
+      if (!e.isInteractive && !(await $.env.get('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS'))) {
+        await $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', '0')
+      }
+      await tell($, 'start', {})
+    }
+    return next(e)
+  })
+
+  on('prompt.submit', async ($, e, next) => {
+    const told = await tell($, 'prompt', { by_person: PEOPLE.includes(e.origin.kind) })
+    // A dropped prompt exits 0, so a headless run is refused at its request instead.
+    if (told?.refusal && isInteractive) return { drop: told.refusal }
+    return next(told?.context ? { ...e, context: [...(e.context ?? []), told.context] } : e)
+  })
+
+  on('turn.step', async function* ($, e, next) {
+    if (!(await link($)) && !isBudgeted) return yield* next(e)
+    const agent = e.agentId ?? 'main'
+    for (;;) {
+      const about = { agent, request: `${e.turnId}:${e.index}:${++serial}`, model: e.model }
+      let admitted = await admit($, about)
+      try {
+        while (admitted.action === 'wait' && !next.signal.aborted) {
+          await showHold($, admitted)
+          admitted = await admit($, about, admitted)
+          // A subagent that shows no progress for ten minutes is killed. This reaches no transcript.
+          if (e.agentId && admitted.action === 'wait') yield { kind: 'thinking', index: 0, text: '' }
+        }
+      } finally {
+        if (admitted.action === 'wait') await tell($, 'withdraw', { agent })
+      }
+      if (next.signal.aborted) return yield* next(e)
+      if (admitted.action === 'stop') {
+        const text = admitted.text ?? UNENFORCED
+        if (isInteractive || e.agentId) return yield* answerWith(e, text)
+        ending = text
+        await say($, text)
+        return yield* next(e)
+      }
+      ending = undefined
+      if (lastSaid) await resume($)
+
+      // Chunks are kept back until the response proves real, so that a refused one can be sent again unseen.
+      const [sentAt, refusalsBefore] = [Date.now(), refusals]
+      const stream = next(capEffort(e, admitted))
+      let kept: TurnStepChunk[] | undefined = []
+      for await (const chunk of stream) {
+        if (kept && chunk.kind === 'engine') kept.push(chunk)
+        else {
+          yield* [...(kept ?? []), chunk]
+          kept = undefined
+        }
+      }
+      const result = await stream.result
+      const told = await tell($, 'report', {
+        ...about,
+        tokens: result.usage,
+        duration_s: Math.max(0, Date.now() - sentAt) / 1000,
+        refused: kept !== undefined && refusals > refusalsBefore && !next.signal.aborted,
+        continues: result.toolUses.length > 0,
+      })
+      if (told?.retry) continue
+      if (told?.context) advice.set(agent, told.context)
+      if (told?.note) await (isInteractive ? $.ui.log(told.note) : say($, `[paced] ${told.note}`))
+      yield* kept ?? []
+      return result
+    }
+  }).catch(async function* ($, e, next) {
+    if (isBudgeted && !next.called) return yield* answerWith(e, UNENFORCED)
+    return yield* next(e)
+  })
+
+  // Only the status is read. A failed step does not say why it failed, and a refused step exits 0.
+  on('http.fetch', async ($, e, next) => {
+    if (next.origin.plugin !== 'engine') return next(e)
+    if (ending) return { deny: ending }
+    const answer = await next(e)
+    if (answer.value?.status === 429) refusals++
+    return answer
+  })
+
+  on('tool.call', async ($, e, next) => {
+    const agent = e.agentId ?? 'main'
+    const text = advice.get(agent)
+    if (!text) return next(e)
+    advice.delete(agent)
+    const result = await next(e)
+    if (result.deny === undefined) return { ...result, context: [...(result.context ?? []), text] }
+    advice.set(agent, text)
+    return result
+  })
+
+  // Claude Code's own countdown is not this task's budget, and would contradict the meter.
+  on('prompt.attachment', { type: 'total_tokens_reminder' }, ($, e, next) => (isBudgeted ? { text: null } : next(e)))
+
+  on('session.compact', async ($, e, next) => {
+    const result = await next(e)
+    if (result.messages) await tell($, 'start', { agent: e.agentId ?? 'main', compacted: true })
+    return result
+  })
+
+  on('turn.complete', async ($, e, next) => {
+    advice.delete(e.agentId ?? 'main')
+    const told = await tell($, 'withdraw', { agent: e.agentId ?? 'main', done: true })
+    if (told?.note && isInteractive) $.ui.log(told.note)
+    else if (!e.agentId) closing = told?.note ?? undefined
+    return next(e)
+  })
+
+  on('session.end', async ($, e, next) => {
+    if (closing && !ending) await say($, `[paced] ${closing}`)
+    await tell($, 'end', { session: e.sessionId, cleared: e.reason === 'clear' })
+    return next(e)
+  })
+
+  on('command.run', { command: 'paced' }, async ($, e, next) => {
+    if (/^\s*context(\s|$)/.test(e.args)) return next(e)
+    const args = e.args.replace(/\p{Surrogate}/gu, '\ufffd') // half an emoji is not valid in the daemon's JSON
+    const answer = await call<CommandAnswer>($, 'command', { args, can_submit: isInteractive })
+    if (!answer) return { text: 'paced does not answer. Run `paced doctor`.', isTextDisplayOnly: true, exitCode: 1 }
+    isBudgeted = answer.budgeted
+    showStatus($, answer.status)
+    const { task } = answer
+    if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
+    return { text: answer.text, isTextDisplayOnly: true, exitCode: answer.failed ? 1 : 0 }
+  })
+}
+
+async function* answerWith(e: TurnStepInput, text: string): AsyncGenerator<TurnStepChunk, TurnStepResult> {
+  yield { kind: 'text', index: 0, text }
+  yield { kind: 'stop', stopReason: 'end_turn', usage: null }
+  return { turnId: e.turnId, index: e.index, answer: text, toolUses: [], stopReason: 'end_turn', usage: null }
+}
+
+function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInput {
+  return cap && typeof e.effort === 'string' && EFFORTS.indexOf(e.effort) > EFFORTS.indexOf(cap) ? { ...e, effort: cap } : e
+}
+
+/** Ask once, or with the last answer, long-poll. If paced is broken the work goes on, unless it has a budget. */
+async function admit($: EngineInterface, about: object, last?: Admitted): Promise<Admitted> {
+  const known = last && { known: last.reason, held_until_at: last.until_at, wait_s: POLL_S }
+  return (await call<Admitted>($, 'admit', { ...about, ...known })) ?? { action: isBudgeted ? 'stop' : 'go' }
+}
+
+async function showHold($: EngineInterface, { text, question, reason }: Admitted) {
+  if (!text) return
+  showStatus($, text)
+  if (reason !== lastSaid) await (isInteractive ? $.ui.log(text) : say($, `[paced] ${text}`))
+  lastSaid = reason ?? undefined
+  if (question && !isAsking) void ask($, question)
+}
+
+async function resume($: EngineInterface) {
+  lastSaid = undefined
+  showStatus($, null)
+  if (!isInteractive) await say($, '[paced] Going on.')
+}
+
+/** Not awaited: the hold goes on being polled, and ends by itself if nobody answers before the reset. */
+async function ask($: EngineInterface, question: string) {
+  isAsking = true
+  const choice = await $.ui.ask(question, { options: [STOP, SPEND], header: 'paced' }).catch(() => STOP)
+  await call($, 'answer', { spend: choice === SPEND })
+  isAsking = false
+}
+
+function showStatus($: EngineInterface, text: string | null) {
+  if ((text ?? undefined) !== lastStatus) $.ui.status((lastStatus = text ?? undefined))
+}
+
+async function tell($: EngineInterface, method: string, params: object) {
+  const told = await call<Told>($, method, params)
+  if (told && method !== 'end') {
+    isBudgeted = told.budgeted
+    showStatus($, told.status)
+  }
+  return told
+}
+
+/** Over the socket, else through the client, which answers from the state file. Undefined: neither works. */
+async function call<T>($: EngineInterface, method: string, given: object): Promise<T | undefined> {
+  const found = await link($)
+  if (!found) return undefined
+  const [session, usage] = await Promise.all([$.session.id(), $.session.usage()])
+  const params = { env: found.env, session, usage, ...given }
+  const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })
+  const waitMs = 'wait_s' in given ? POLL_S * 1000 : 0
+  try {
+    const init = { method: 'POST', socketPath: found.socket, body, timeoutMs: waitMs + SOCKET_PATIENCE_MS }
+    const reply = JSON.parse((await $.http.fetch('http://paced/rpc', init)).text)
+    if (reply.id !== null) return reply.result
+  } catch {}
+  try {
+    return JSON.parse(await runClient($, 'call', body, waitMs)).result
+  } catch {
+    return undefined
+  }
+}
+
+/** The client finds the socket, starts the daemon if need be, and picks out the variables that are sent. */
+function link($: EngineInterface) {
+  return (linking ??= runClient($, 'hello', '', 0)
+    .then(out => JSON.parse(out) as Link)
+    .then(found => (found.off ? undefined : found))
+    .catch(async () => {
+      isBudgeted = !(await $.env.get('PACED_OFF')) && Boolean((await $.env.get('PACED_BUDGET')) || (await $.env.get('PACED_POOL')))
+      return undefined
+    }))
+}
+
+async function say($: EngineInterface, text: string) {
+  await runClient($, 'say', text, 0).catch(() => undefined)
+}
+
+async function runClient($: EngineInterface, command: string, stdin: string, waitMs: number) {
+  const argv = [`${$.plugin.root}/scripts/paced-client`, command]
+  const env = await $.process.hookEnv()
+  return (await $.process.run(argv, { stdin, env, timeoutMs: waitMs + FALLBACK_PATIENCE_MS })).stdout
+}

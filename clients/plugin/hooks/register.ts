@@ -1,0 +1,7 @@
+import type { Register } from 'claude-code'
+
+import { registerGate } from './gate'
+
+export const register: Register = (on, options) => {
+  registerGate(on)
+}

@@ -5,6 +5,7 @@ after installation. Python compiles it on every run, which is why it is terse.
 """
 
 import compileall
+import importlib.util
 import os
 import re
 from pathlib import Path
@@ -41,7 +42,9 @@ def current() -> bytes:
 
 
 def is_current(path: Path) -> bool:
-    return files.holds(path, current(), MODE)
+    # An upgrade can leave the launcher's text as it was, and take the bytecode away.
+    bytecode = Path(importlib.util.cache_from_source(_packages()[0] / "main.py"))
+    return files.holds(path, current(), MODE) and (bytecode.exists() or files.is_read_only(bytecode))
 
 
 def write(path: Path) -> None:

@@ -130,6 +130,13 @@ def find() -> Manager | None:
     return Systemd(Path(known.get("XDG_CONFIG_HOME") or layout.user_home() / ".config"))
 
 
+def files_in_home() -> list[Path]:
+    """The service's files, for when its manager is out of reach, as it can be over ssh."""
+    unit = Systemd(layout.user_home() / ".config").file
+    places = (unit.parent / "default.target.wants" / unit.name, unit, Launchd().file)
+    return [path for path in places if os.path.lexists(path)]
+
+
 def is_current(manager: Manager) -> bool:
     return manager.file.exists() and manager.file.read_bytes() == manager.render()
 

@@ -101,6 +101,8 @@ def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
     manager = service.find()
     if manager and manager.file.exists():
         plan.steps.append(Step(f"Remove the {manager.name} {manager.file}", manager.remove))
+    elif not manager:
+        plan.steps += [Step(f"Remove {path}", path.unlink) for path in service.files_in_home()]
     if launch.daemon_pid():
         plan.steps.append(Step("Stop the daemon", _stop))
     for folder in [layout.plugin_dir(), *([] if launcher_in_use else [layout.launcher_file().parent])]:

@@ -87,3 +87,14 @@ def test_the_manager_of_another_home_is_left_alone(machine):
     assert "no service is installed" in machine.run("paced", "setup", "--yes").stdout
     machine.run("paced", "uninstall", "--yes")
     assert set(verbs(machine)) == {"show-environment"}
+
+
+@linux
+def test_uninstall_removes_the_unit_when_its_manager_is_out_of_reach(machine):
+    add_systemd(machine, machine.home)
+    before = machine.tree()
+    machine.run("paced", "setup", "--yes")
+    machine.program("systemctl", "exit 1")
+    machine.run("paced", "uninstall", "--yes")
+    assert machine.tree() == before
+    assert machine.daemon_pid() is None

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.harness import Step, bash, wait_until
-from tests.install.machine import REPO
+from tests.install.machine import REPO, payload
 
 
 def session(lab, prompt="hello"):
@@ -57,17 +57,19 @@ def test_a_wrapped_status_line_shows_and_feeds_and_doctor_finds_no_fault(lab):
     assert doctor(lab)["plugin"] == "broken"
 
 
-def test_held_work_stays_held_through_a_refresh_and_goes_on_at_uninstall(lab):
+@pytest.mark.parametrize("client", ["lab", "lab_before_mods"])
+@pytest.mark.real
+def test_held_work_stays_held_through_a_refresh_and_goes_on_at_uninstall(request, client):
+    lab = request.getfixturevalue(client)
     lab.run(["paced", "setup", "--yes"])
     mod = next((lab.config_dir / "skills/paced/hooks").glob("register.*"))
     mod.write_text(mod.read_text() + "// from an older version\n")
     lab.account.five_hour.used_pct = 95
+    lab.run(["paced-client", "bridge"], stdin_text=payload(95, 1))
     work = lab.headless(lab.mock.script("work", [Step(tools=[bash("true")])] * 2))
 
     def is_held():
-        return [each["state"] for each in lab.run(["paced", "status", "--json"]).json()["sessions"]] == [
-            "held"
-        ]
+        return "held" in [each["state"] for each in lab.run(["paced", "status", "--json"]).json()["sessions"]]
 
     wait_until(is_held, "the hold")
     sent = len(lab.mock.find(script="work"))

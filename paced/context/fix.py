@@ -50,7 +50,8 @@ async def confirm(claude: Claude, path: Path, trial: Trial) -> Entry:
         found = saving.unknown(f"not measured after the change. {error}")
     finally:
         change = " ".join(lever.name for lever in trial.levers)
-        entry = _enter(claude.project, change, str(path), trial.before, after, found)
+        file = os.fsencode(path).decode(errors="replace")
+        entry = _enter(claude.project, change, file, trial.before, after, found)
     return entry
 
 

@@ -1,10 +1,12 @@
 // The settings checkpoint: ask before a file-editing tool writes a settings file that Claude Code reads.
 import type { EngineInterface, On } from 'claude-code'
 
+import { isOff } from './off'
+
 export function registerCheckpoint(on: On) {
   on('tool.check', { tool: /^(Write|Edit|MultiEdit|NotebookEdit)$/ }, async ($, e, next) => {
     const verdict = await next(e)
-    if (verdict.decision === 'deny' || (await $.env.get('PACED_OFF')) === '1') return verdict
+    if (verdict.decision === 'deny' || isOff(await $.env.get('PACED_OFF'))) return verdict
     const input = e.input as { file_path?: unknown; notebook_path?: unknown }
     const path = input.file_path ?? input.notebook_path
     if (typeof path !== 'string' || !(await isSettingsFile($, path))) return verdict

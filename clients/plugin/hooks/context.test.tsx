@@ -29,9 +29,10 @@ const BREAKDOWN = {
 const RUN = { command: 'paced', origin: { kind: 'composer' }, presentation: { isFullscreen: true, columns: 120 } } as const
 
 /** Stands for the engine, and returns the kinds of breakdown that it has been asked for. */
-function engine(on: On, context: (breakdown?: string) => object) {
+function engine(on: On, context: (breakdown?: string) => object, env: Record<string, string> = {}) {
   const asked: string[] = []
   let panes: object[] = []
+  on('env.get', (_, e) => ({ value: env[e.name] }))
   on('session.surfaces', () => ({ value: ['terminal'] }))
   on('session.measure', (_, e) => ({ changed: e.changed }))
   on('ui.panes', () => ({ value: panes as never }))
@@ -59,6 +60,14 @@ test('the view is measured only while it is shown, and only when the fill has mo
     expect(asked.splice(0)).toEqual(['summary', 'summary'])
   }
 })
+
+for (const [off, readings] of [['0', 1], ['1', 0]] as const) {
+  test(`with the option and PACED_OFF=${off}, the band is measured ${readings} times`, { options: { context_band: true } }, async ($, on) => {
+    const asked = engine(on, () => ({ ...FILL, breakdown: BREAKDOWN }), { PACED_OFF: off })
+    await $.session.measure({ context: FILL, rateLimits: [], changed: ['context'] })
+    expect(asked.length).toBe(readings)
+  })
+}
 
 test('the bar fits the pane, and leaves deferred tools out', async ($, on) => {
   engine(on, () => ({ ...FILL, breakdown: BREAKDOWN }))

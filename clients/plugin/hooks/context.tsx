@@ -3,6 +3,7 @@
 import type { EngineInterface, On } from 'claude-code'
 
 import type { PacedCategory, PacedContext, PacedFill } from './context-state'
+import { isOff } from './off'
 
 const PANE = 'paced-context'
 const CONTEXT = { plugin: 'paced', key: 'context' } as const
@@ -92,7 +93,7 @@ const refusal = (text: string) => ({ text, isTextDisplayOnly: true as const, exi
 
 async function hasBand($: EngineInterface) {
   choseBand = (await $.state.get(HAS_BAND)).value ?? choseBand
-  return choseBand
+  return choseBand && !isOff(await $.env.get('PACED_OFF'))
 }
 
 async function isShown($: EngineInterface) {

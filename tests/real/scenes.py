@@ -1,0 +1,54 @@
+"""What the real-client tests of paced have in common."""
+
+import os
+import signal
+
+from tests.harness import Step, agent, bash, is_running, wait_until
+
+
+def set_up(lab, config=""):
+    lab.configure(config)
+    lab.run(["paced", "setup", "--yes"])
+    return lab
+
+
+def status(lab, **options):
+    return lab.run(["paced", "status", "--json"], **options).json()
+
+
+def sessions_in(lab, state):
+    return [each for each in status(lab)["sessions"] if each["state"] == state]
+
+
+def wait_for_holds(lab, count=1, timeout_s=90):
+    return wait_until(
+        lambda: (held := sessions_in(lab, "held"))[count - 1 :] and held, f"{count} holds", timeout_s
+    )
+
+
+def kill_daemon(lab):
+    pid = lab.daemon_pid()
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not is_running(pid) or lab.daemon_pid() is None, "the daemon to die")
+
+
+def work(lab, steps, name="work", **step):
+    """A prompt for this many tool calls and a last reply."""
+    return lab.mock.script(
+        name, [Step(tools=[bash("true")], **step)] * steps + [Step(text=f"{name} finished", **step)]
+    )
+
+
+def fleet(lab, agents, steps, **step):
+    return lab.mock.script("fleet", [Step(tools=[agent(work(lab, steps, **step))] * agents)])
+
+
+def finished_agents(lab, steps):
+    return {each.agent_id for each in lab.mock.find(script="work", step=steps, status=200)}
+
+
+def prime(lab, used_pct=None):
+    """Let paced hear the account's figures from a foreground run."""
+    if used_pct is not None:
+        lab.account.five_hour.used_pct = used_pct
+    assert lab.headless("hello", env={"PACED_PRIORITY": "foreground"}).wait() == 0

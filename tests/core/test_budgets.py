@@ -1,0 +1,146 @@
+"""Budgets: as typed, and as enforced."""
+
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paced.claude import budget_spec
+from paced.core.events import BudgetSpec
+from paced.rpc.jsonrpc import RpcError
+from tests.core.desk import HEADLESS, Desk
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+
+
+@pytest.mark.parametrize(
+    ("texts", "window", "amount"),
+    [
+        (["$3", "3$", " 3 $ ", "3 USD", "usd 3", "3 dollars", "US$3", "＄３"], None, 3),
+        (["$ 3.50", "$3,50", "3.5$"], None, 3.5),
+        (["$.50"], None, 0.5),
+        (["$1,000.50"], None, 1000.5),
+        (["10% 5h", "10 % 5H", "10%5h", "10% of the 5-hour", "5h 10%", "10 pts 5 hours"], "five_hour", 10),
+        (["5% week", "5% weekly", "5% 7d", "5 percent of my week", "5%/week"], "seven_day", 5),
+        (["5h", "5H"], "five_hour", None),
+        (["week", "Weekly"], "seven_day", None),
+    ],
+)
+def test_budgets_as_people_type_them(texts, window, amount):
+    assert {budget_spec.parse(text) for text in texts} == {BudgetSpec(window, amount)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3",
+        "10%",
+        "$0",
+        "$-3",
+        "101% 5h",
+        "$1,000",
+        "3h",
+        "$3 10% 5h",
+        "5h week",
+        "€3",
+        "$3k",
+        "$nan",
+        "",
+        "$1e3",
+    ],
+)
+def test_an_ambiguous_budget_gets_the_forms(text):
+    with pytest.raises(ValueError, match=r"Write \$3, 10% 5h, 5% week"):
+        budget_spec.parse(text)
+
+
+def test_the_task_after_a_budget_stays_as_it_was_typed():
+    assert budget_spec.split("$3 Fix 2 bugs\nin ｆull ²") == (BudgetSpec(None, 3), "Fix 2 bugs\nin ｆull ²")
+
+
+@SEEDED
+@given(st.text("0123456789$%., hHweklyusd５\n-", max_size=12) | st.text(max_size=100))
+def test_any_text_is_a_sane_budget_that_reads_back_or_a_clear_error(text):
+    with contextlib.suppress(ValueError):
+        spec = budget_spec.parse(text)
+        assert spec.amount is None or 0 < spec.amount <= (100 if spec.window else budget_spec.MAX_USD)
+        again = budget_spec.parse(budget_spec.name(spec))
+        assert (again.window, again.amount) == (spec.window, pytest.approx(spec.amount, abs=0.005))
+
+
+def run_out(desk, session, env, used=10):
+    sent = 0
+    while desk.ask(session, env=env)["action"] == "go":
+        desk.report(session, used, env=env)
+        sent += 1
+    return sent
+
+
+def test_a_reserve_is_held_back_for_each_request_in_flight():
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"}
+    for _ in range(6):
+        desk.work("A", 10, env=env)
+    assert [desk.ask("A", agent, env)["action"] for agent in "abcde"] == ["go", "go", "go", "wait", "wait"]
+
+
+def test_sessions_of_a_pool_stop_together_and_a_new_budget_starts_afresh():
+    desk, env = Desk(), HEADLESS | {"PACED_POOL": "nightly"}
+    desk.call("budget", spec="$1", pool="nightly")
+    for session in "ABC":
+        desk.work(session, 10, env=env)
+    assert [run_out(desk, session, env) for session in "ABC"] == [6, 0, 0]
+    assert desk.call("prompt", env, session="B")["refusal"].startswith("[paced] Stopped")
+    desk.call("budget", spec="$1", pool="nightly")
+    assert run_out(desk, "C", env) == 9
+
+
+def test_a_pool_and_a_sessions_own_budget_both_bind():
+    desk = Desk()
+    desk.call("budget", spec="$1", pool="p")
+    assert run_out(desk, "A", HEADLESS | {"PACED_POOL": "p", "PACED_BUDGET": "$0.55"}) == 5
+    assert run_out(desk, "B", HEADLESS | {"PACED_POOL": "p", "PACED_BUDGET": "$5"}) == 4
+
+
+def test_a_neighbours_burn_does_not_use_up_a_share_of_the_window():
+    desk, env, used = Desk(), HEADLESS | {"PACED_BUDGET": "10% 5h"}, 10.0
+    own = 0.0
+    while desk.ask("A", env=env)["action"] == "go":
+        desk.report("A", int(used := used + 0.25), env=env)
+        desk.work("neighbour", int(used := used + 1), usd=0.4)
+        own += 0.25
+    assert 8.5 <= own <= 10
+
+
+def test_what_a_window_has_left_is_sized_once_from_the_first_reading():
+    desk, env = Desk(), {"PACED_BUDGET": "week"}
+    desk.work("A", 10, 60, env=env)
+    desk.work("A", 10, 70, env=env)
+    assert desk.session("A")["budget"]["limit"] == 39
+
+
+def test_the_window_bounds_a_budget_and_the_meter_names_it():
+    desk, env = Desk(), {"PACED_BUDGET": "$500"}
+    assert "set by the 5h limit" in desk.work("A", 95, env=env)["context"]
+    desk.work("A", 99, env=env)
+    assert "bounded by the 5-hour window" in desk.ask("A", env=env)["text"]
+
+    told = Desk().work("B", 80, env=HEADLESS | env)["context"]
+    assert "reserve is nearer, where paced pauses and then resumes | tier HIGH" in told
+
+
+def test_spend_from_before_a_budget_is_not_charged_to_it():
+    desk = Desk()
+    desk.costs["A"] = 7.0
+    desk.work("A", 10, env={})
+    desk.call("command", session="A", args="budget $1", usage={"cost": {"usd": 7.5}})
+    assert desk.session("A")["budget"]["spent"] == 0
+
+
+def test_a_budget_is_refused_where_nothing_could_enforce_it():
+    desk = Desk()
+    desk.respond("no-mod", 10)
+    with pytest.raises(RpcError, match="needs paced's mod"):
+        desk.call("budget", spec="$3", session="no-mod")
+    answer = desk.call("command", session="A", args="budget 10% fix it")
+    assert (answer["failed"], answer["task"]) == (True, None)

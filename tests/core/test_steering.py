@@ -1,0 +1,143 @@
+"""Priorities, holds by hand and leases."""
+
+import pytest
+
+from paced.rpc.jsonrpc import RpcError
+from tests.core.desk import HEADLESS, Desk, R
+
+
+def at(used, week=30, **config):
+    desk = Desk(**config)
+    desk.respond("meter", used, week)
+    return desk
+
+
+def prompt(desk, session, text, env=None):
+    desk.call(
+        "hook", env, payload={"session_id": session, "hook_event_name": "UserPromptSubmit", "prompt": text}
+    )
+
+
+def tool(desk, session, env=None):
+    return desk.call("hook", env, payload={"session_id": session, "hook_event_name": "PreToolUse"})
+
+
+def test_a_persons_prompt_lifts_a_hold_and_a_machines_does_not():
+    desk = at(92)
+    assert tool(desk, "A")["waiting"] is None
+    desk.now += 20 * 60 + 1
+    assert tool(desk, "A")["waiting"] == "reserve"
+    for text in ("<task-notification>\n…", "Your claude.ai usage limit has reset. Continue"):
+        prompt(desk, "A", text)
+        assert tool(desk, "A")["waiting"] == "reserve"
+    prompt(desk, "A", "go on")
+    assert tool(desk, "A")["waiting"] is None
+
+
+def test_a_set_priority_outlasts_prompts_except_one_typed_into_its_hold():
+    desk, env = at(92), {"PACED_PRIORITY": "Background "}
+    prompt(desk, "A", "start", env)
+    assert tool(desk, "A", env)["waiting"] == "reserve"
+    prompt(desk, "A", "go on", env)
+    assert tool(desk, "A", env)["waiting"] is None
+
+
+def test_priority_comes_from_the_command_then_the_environment_then_the_deepest_folder():
+    desk = Desk(folders={"~/jobs": "idle", "/home/u/jobs/urgent/": "foreground"})
+
+    def priority(folder, **env):
+        desk.call("start", HEADLESS | {"CLAUDE_PROJECT_DIR": folder} | env, session="A")
+        return desk.session("A")["priority"]
+
+    folders = ("/home/u/jobs/a", "/home/u/jobs/urgent", "/home/u/jobs-old")
+    assert [priority(folder) for folder in folders] == ["idle", "foreground", "background"]
+    assert priority("/home/u/jobs", PACED_PRIORITY="background") == "background"
+    desk.call("command", HEADLESS, session="A", args="priority idle")
+    assert priority("/", PACED_PRIORITY="background") == "idle"
+
+
+def test_a_misspelt_priority_is_named_at_the_start():
+    payload = {"session_id": "A", "hook_event_name": "SessionStart"}
+    message = Desk().call("hook", {"PACED_PRIORITY": "bg"}, payload=payload)["output"]["systemMessage"]
+    assert "PACED_PRIORITY: 'bg' is not one of foreground, background, idle" in message
+
+
+def test_the_mod_and_the_hooks_never_both_gate_a_session():
+    desk = at(92)
+    assert desk.ask("A")["action"] == "wait"
+    assert tool(desk, "A", HEADLESS)["waiting"] is None
+
+
+def test_hold_all_covers_later_sessions_and_undoing_it_does_not_spend_the_reserve():
+    desk = at(92)
+    desk.call("hold", all=True)
+    assert desk.ask("A")["reason"] == "manual"
+    desk.call("release", all=True)
+    assert desk.ask("A")["reason"] == "reserve"
+    assert desk.call("release", session="A")["sessions"] == ["A"]
+    assert desk.ask("A")["action"] == "go"
+    assert desk.ask("B")["reason"] == "reserve"
+
+
+def test_go_lasts_until_the_reset_and_leaves_the_weekly_reserve_alone():
+    desk = at(92)
+    desk.call("command", HEADLESS, session="A", args="go")
+    desk.work("A", 93, 30)
+    desk.now = R
+    desk.work("A", (92, R + 18000), 30)
+    assert desk.ask("A")["reason"] == "reserve"
+    desk.call("command", HEADLESS, session="A", args="go")
+    desk.work("A", (93, R + 18000), 91)
+    assert desk.ask("A")["action"] == "stop"
+
+
+def test_a_session_is_named_by_an_unambiguous_prefix():
+    desk = Desk()
+    for session in ("abc1", "abc2"):
+        desk.push(session)
+    for prefix, problem in (
+        ("abc", "2 session ids start"),
+        ("x", "no session id starts"),
+        ("", "no session id"),
+    ):
+        with pytest.raises(RpcError, match=problem):
+            desk.call("hold", session=prefix)
+    assert desk.call("hold", session="abc2")["sessions"] == ["abc2"]
+
+
+def test_dispatchers_asking_together_fit_the_headroom():
+    desk = at(70)
+    grants = [desk.call("acquire", agents=4) for _ in range(5)]
+    assert [grant["granted"] for grant in grants] == [4, 4, 2, 0, 0]
+    assert (grants[-1]["lease"], grants[-1]["retry_at"]) == (None, grants[0]["expires_at"])
+    assert desk.call("end_lease", lease=grants[0]["lease"])["released"]
+    assert desk.call("acquire", agents=9)["granted"] == 4
+
+
+def test_a_lease_expires_and_a_key_makes_a_retry_harmless():
+    desk = at(80)
+    assert [desk.call("acquire", agents=3, key="k", ttl_s=60)["granted"] for _ in range(3)] == [3, 3, 3]
+    assert desk.call("acquire", agents=9, ttl_s=60)["granted"] == 2
+    desk.now += 60
+    assert desk.call("acquire", agents=9)["granted"] == 5
+
+
+@pytest.mark.parametrize(("used", "week", "granted"), [(89, 30, 0), (10, 89, 4), (10, 90, 0), (0, 0, 45)])
+def test_leases_reach_into_neither_reserve(used, week, granted):
+    assert at(used, week).call("acquire", {"PACED_PRIORITY": "foreground"}, agents=100)["granted"] == granted
+
+
+def test_with_nothing_known_one_agent_is_leased():
+    desk = Desk()
+    assert [desk.call("acquire", agents=5)["granted"] for _ in range(2)] == [1, 0]
+
+
+def test_an_agents_cost_is_learned_from_those_that_finished():
+    desk, used = Desk(), 10
+    for agent in "abcd":
+        for _ in range(5):
+            desk.work("A", used := used + 1, agent=agent)
+        desk.call("withdraw", HEADLESS, session="A", agent=agent, done=True)
+    grant = desk.call("acquire", agents=100)
+    assert grant["agent_pct"] == pytest.approx(5, rel=0.1)
+    assert grant["granted"] in (11, 12)

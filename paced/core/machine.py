@@ -63,8 +63,7 @@ def apply(m: Moment, event: ev.Event) -> object:
             if session.route != "mod":
                 requests.note_refusal(m, session)
         case ev.MonitorWrote():
-            m.state.monitor = usage.monitor_from(event.snapshot, m.state.monitor)
-            m.changed = True
+            usage.take_monitor(m, event.snapshot)
             gate.schedule(m)
         case ev.HoldByHand():
             return control.hold(m, event)

@@ -1,6 +1,7 @@
 """An account's usage as it stands: its sessions' windows, with another monitor's laid over them."""
 
 from paced.core import accounts, readings, sessions
+from paced.core.effects import Sampled
 from paced.core.events import Snapshot
 from paced.core.forecast import Activity, Forecast, forecast
 from paced.core.habit import Habit
@@ -8,6 +9,7 @@ from paced.core.state import Account, Moment, Monitor
 from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window, WindowName, same_window
 
 MAX_AGE_S = 1800.0
+MONITOR = "monitor"  # stands in for the account of a monitor's figures
 Windows = dict[WindowName, Window]
 
 
@@ -34,6 +36,20 @@ def monitor_from(snapshot: Snapshot, before: Monitor | None) -> Monitor:
             window.samples += [sample for sample in snapshot.samples if sample[0] == at][-1:]
         windows[name] = window
     return Monitor(snapshot, windows)
+
+
+def take_monitor(m: Moment, snapshot: Snapshot) -> None:
+    before = m.state.monitor.windows if m.state.monitor else {}
+    m.state.monitor, m.changed = monitor_from(snapshot, m.state.monitor), True
+    for name, window in m.state.monitor.windows.items():
+        at, pct, old = window.seen_at, window.used_pct, before.get(name)
+        if has_reset(window, at) and not (old and (old.seen_at, old.used_pct) == (at, pct)):
+            rise_pct = max(0.0, pct - old.used_pct) if old and old.key == window.key else pct
+            m.effects.append(
+                Sampled(
+                    at, MONITOR, name, window.key, pct, pct, window.ends_at, rise_pct, rise_pct, None, None
+                )
+            )
 
 
 def standing(m: Moment, account: Account | None, max_age_s: float = MAX_AGE_S) -> Windows:

@@ -17,6 +17,7 @@ from paced.core.events import Event, MonitorWrote, Tick
 from paced.core.state import Moment, Refusal
 from paced.daemon.announcer import Announcer
 from paced.daemon.faults import Faults
+from paced.daemon.recorder import Recorder
 from paced.rpc import jsonrpc, methods, views
 from paced.rpc.call import NOTICES, Call, Params
 from paced.rpc.jsonrpc import Request, Response, RpcError
@@ -31,12 +32,15 @@ SAVE_AFTER_S = 0.25
 BUSY_TICK_S = 1.0  # while anyone waits
 IDLE_TICK_S = 5.0
 MAX_LONG_POLLS = 2000
+RACY_S = 0.05  # a file's times are coarser than a write, so a stamp this young may miss the next change
+EMPTIED_S = 1.0  # editors empty or move a file before they write it, which must not bring back the defaults
 
 
 class Engine:
     def __init__(self, stored: Stored, faults: Faults) -> None:
         self.faults = faults
         self.announcer = Announcer(faults)
+        self.recorder = Recorder(faults, lambda: stored.config.history_days)
         self._stored = stored
         self._daemon = DaemonView(__version__, os.getpid(), time.time())
         self._labels: dict[str, str] = {}
@@ -45,12 +49,17 @@ class Engine:
         self._dirty = anyio.Event()
         self._hurry = anyio.Event()
         self._state_path = paths.state_file()
-        self._sources: dict[str, Callable[[], None]] = {
+        self._sources: dict[str, Callable[[], object]] = {
             paths.config_file(): self._load_config,
             paths.inbox_dir(): self._drain_inbox,
             paths.monitor_file(): self._load_monitor,
         }
         self._stamps: dict[str, object] = {}
+        self._saved_stamp: object = None
+        self._emptied_at: float | None = -EMPTIED_S
+        self._has_read_config = False
+        self._unsaved: str | None = None  # why the last write failed
+        self.owns_home: Callable[[], bool] = lambda: True
 
     @property
     def watched(self) -> list[str]:
@@ -96,9 +105,14 @@ class Engine:
         call = Call(self._moment(), "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
         try:
             machine.sweep_if_due(call.m)
-            return method.run(call, params), call.wait_for
+            result = method.run(call, params)
         finally:
             self._settle(call.m)
+        if self._unsaved and call.events:
+            result = methods.with_warning(
+                result, f"this is in force, but a restart would lose it: {self._state_path} {self._unsaved}"
+            )
+        return result, call.wait_for
 
     async def _wait(self, key: str, wait_s: float) -> None:
         if self._long_polls >= MAX_LONG_POLLS:
@@ -130,6 +144,7 @@ class Engine:
         self._settle(m)
 
     def _settle(self, m: Moment) -> None:
+        self.recorder.record(m)
         if m.durable:
             self.save(durable=True)
         elif m.changed:
@@ -157,8 +172,10 @@ class Engine:
                 on_tick()
                 self.refresh()
                 self._apply(Tick())
-                if self.faults.has("state.json") or not os.path.exists(self._state_path):
+                if self._unsaved or text_file.stamp(self._state_path) != self._saved_stamp:
                     self.save()
+                if self._stored.drained and not self._drain_inbox():
+                    self._stored.drained = []
             except Exception as error:
                 self.faults.note_bug("tick", error)
             for gone in self._labels.keys() - self._stored.state.sessions.keys():
@@ -170,8 +187,11 @@ class Engine:
         while True:
             await self._dirty.wait()
             await anyio.sleep(SAVE_AFTER_S)
-            if self._dirty.is_set():
-                self.save()
+            try:
+                if self._dirty.is_set():
+                    self.save()
+            except Exception as error:
+                self.faults.note_bug("save", error)
 
     def save(self, durable: bool = False) -> bool:
         """A full disk must not stop the work: the daemon serves from memory, and tries again at each tick."""
@@ -179,35 +199,57 @@ class Engine:
             self._dirty = anyio.Event()
         m = self._moment()
         try:
+            if not self.owns_home():  # it may be another daemon's by now
+                raise OSError(0, "its folder or lock has been deleted")
             self._stored.written_at, self._stored.usage = m.now, views.all_accounts(m)
             state_file.save(self._state_path, self._stored, durable)
         except OSError as error:
-            self.faults.note("state.json", f"it cannot be written: {error.strerror}")
+            self._unsaved = f"cannot be written: {error.strerror}"
+            self.faults.note("state.json", f"it {self._unsaved}")
             return False
+        self._unsaved, self._saved_stamp = None, text_file.stamp(self._state_path)
         self.faults.clear("state.json")
         return True
 
     def refresh(self) -> None:
         """Take in whichever of the config, the inbox and the monitor's file has changed."""
+        config = self._stored.config
         for path, load in self._sources.items():
             stamp = text_file.stamp(path)
             if path not in self._stamps or stamp != self._stamps[path]:
                 self._stamps[path] = stamp
-                load()
+                if stamp and abs(time.time() - stamp[1] / 1e9) < RACY_S:
+                    del self._stamps[path]
+                try:
+                    load()
+                except Exception as error:
+                    self.faults.note_bug(os.path.basename(path), error)
+        if config != self._stored.config:  # only now: the inbox's events happened before this moment
+            self._apply(Tick())
+            self._dirty.set()
 
     def _load_config(self) -> None:
+        path, stamp = paths.config_file(), text_file.stamp(paths.config_file())
+        if stamp and stamp[2]:
+            self._emptied_at = None
+        elif self._emptied_at is None:
+            self._emptied_at = time.monotonic()
+        if self._emptied_at is not None and time.monotonic() - self._emptied_at < EMPTIED_S:
+            self._stamps.pop(path, None)
+            return
         try:
             config = config_file.load()
         except ConfigError as error:
+            if str(error) != self._daemon.config_error:
+                log.error("config.rejected", problem=f"{error}. Keeping the previous settings.")
             self._daemon.config_error = str(error)
-            log.error("config.rejected", problem=f"{error}. Keeping the previous settings.")
+            if not self._has_read_config:
+                self._stored.config = config_file.completed(self._stored.config)
             return
-        self._daemon.config_error = None
+        self._daemon.config_error, self._has_read_config = None, True
         if config != self._stored.config:
             self._stored.config = config
             log.info("config.loaded")
-            self._apply(Tick())
-            self._dirty.set()
 
     def _load_monitor(self) -> None:
         try:
@@ -218,19 +260,26 @@ class Engine:
                 return
         self.faults.clear("monitor")
 
-    def _drain_inbox(self) -> None:
+    def _drain_inbox(self) -> bool:
+        """Returns whether it held any file."""
         with inbox.locked(0) as held:
-            found = inbox.files()
-            if not found:
-                return
-            entries = inbox.read(found, [])
-            done = set(self._stored.drained)
-            for entry in entries:
-                if entry.id not in done:
+            found = {path: text_file.stamp(str(path)) for path in inbox.files(paths.inbox_dir())}
+            if not found or not self.owns_home():
+                return False
+            entries, done = inbox.read(list(found)), set(self._stored.drained)
+            fresh = [entry for entry in entries if entry.id not in done]
+            for entry in fresh:
+                try:
                     self._apply(entry.event, entry.at)
+                except Exception as error:  # or it would stop every drain from now on
+                    self.faults.note_bug("inbox", error)
             # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
             self._stored.drained = [entry.id for entry in entries]
-            if self.save(durable=True) and held:
-                for path in found:
+            if (not (fresh or self._unsaved) or self.save(durable=True)) and held:
+                for path, stamp in found.items():
                     with contextlib.suppress(OSError):
-                        path.unlink()
+                        if (
+                            text_file.stamp(str(path)) == stamp
+                        ):  # a client writes anyway once it tires of waiting
+                            path.unlink()
+        return True

@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from typing import IO
 
 import anyio
@@ -17,6 +18,7 @@ from paced.daemon import home, watcher
 from paced.daemon.engine import Engine
 from paced.daemon.faults import Faults
 from paced.daemon.listener import MAX_CONNECTIONS, Listener
+from paced_client import paths
 
 log = structlog.get_logger()
 
@@ -82,12 +84,15 @@ async def _serve(lock: IO[str]) -> None:
     faults, stop = Faults(), anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         engine = Engine(home.load_state(faults), faults)
+        engine.owns_home = lambda: home.holds_lock(lock)
         engine.refresh()
         engine.save()
         async with anyio.create_task_group() as group:
             door = _Door(Listener(engine, _allow_connections()), faults, group)
 
             def on_tick() -> None:
+                if stop.is_set():
+                    return
                 if home.holds_lock(lock):
                     door.keep_open()
                 else:
@@ -97,8 +102,9 @@ async def _serve(lock: IO[str]) -> None:
             door.keep_open()
             group.start_soon(engine.keep_time, on_tick)
             group.start_soon(engine.keep_saving)
+            group.start_soon(engine.recorder.keep_writing)
             group.start_soon(engine.announcer.run_commands)
-            group.start_soon(_watch, engine, stop)
+            group.start_soon(_watch, engine, on_tick, stop)
             log.info("daemon.started", version=__version__, pid=os.getpid())
             _notify_systemd(b"READY=1")
             await anext(signals)
@@ -112,10 +118,14 @@ async def _serve(lock: IO[str]) -> None:
     log.info("daemon.stopped")
 
 
-async def _watch(engine: Engine, stop: anyio.Event) -> None:
+async def _watch(engine: Engine, look_at_home: Callable[[], None], stop: anyio.Event) -> None:
+    def on_change() -> None:
+        look_at_home()
+        engine.refresh()
+
     while not stop.is_set():
         try:
-            await watcher.watch(engine.watched, engine.refresh, stop)
+            await watcher.watch([*engine.watched, paths.lock_file()], on_change, stop)
         except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
             log.warning("watcher.failed", error=type(error).__name__)
             await anyio.sleep(60)

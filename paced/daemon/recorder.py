@@ -1,0 +1,131 @@
+"""Writes history from a worker thread, so that no request waits for a disk or a lock."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+
+import anyio
+import anyio.to_thread
+
+from paced.core.state import Moment
+from paced.daemon.faults import Faults
+from paced.history import database, writer
+from paced.history.writer import Batch
+from paced_client import paths
+
+WRITE_AFTER_S = 0.25
+RETRY_AFTER_S = 2.0
+LOCK_PATIENCE_S = 0.25
+MAX_PENDING_ROWS = 50_000  # kept in memory while the file cannot be written
+PRUNE_EVERY_S = 3600.0
+PRUNE_EVERY_ROWS = 50_000
+
+
+class Recorder:
+    def __init__(self, faults: Faults, history_days: Callable[[], int]) -> None:
+        self._faults, self._history_days = faults, history_days
+        self._path = paths.history_file()
+        self._filling = Batch()
+        self._sealed: deque[Batch] = deque()  # the worker's, while it runs
+        self._room = MAX_PENDING_ROWS
+        self._due = anyio.Event()
+        self._db: sqlite3.Connection | None = None
+        self._opened: os.stat_result | None = None
+        self._pruned_at = 0.0
+        self._unpruned_rows = 0
+        self._aside: str | None = None
+
+    def record(self, m: Moment) -> None:
+        if self._filling.size < self._room:
+            self._filling.add(m)
+        elif m.effects and not self._faults.has("history.lost"):
+            self._faults.note(
+                "history.lost", f"over {MAX_PENDING_ROWS:,} rows were waiting; later ones were lost"
+            )
+        if self._filling.size:
+            self._due.set()
+
+    async def keep_writing(self) -> None:
+        """Sleeps until there is something to write. On cancellation, it writes what is left."""
+        if os.path.exists(self._path):
+            self._due.set()  # to check and prune it, once start-up is over
+        try:
+            while True:
+                await self._due.wait()
+                await anyio.sleep(RETRY_AFTER_S if self._faults.has("history.db") else WRITE_AFTER_S)
+                self._due = anyio.Event()
+                await self._flush(prune=True)
+        finally:
+            with anyio.CancelScope(shield=True):
+                if (self._filling.size or self._sealed) and os.path.isdir(paths.home()):
+                    await self._flush(prune=False)
+            self._close()
+
+    async def _flush(self, prune: bool) -> None:
+        if self._filling.size:
+            self._sealed.append(self._filling)
+            self._filling = Batch()
+        more = False
+        try:
+            more = await anyio.to_thread.run_sync(self._write, prune)
+            self._faults.clear("history.db")
+        except database.NewerVersionError as error:
+            self._sealed.clear()
+            self._faults.note("history.db", f"{error}. It was left as it is, and no history is being kept")
+        except database.HistoryError as error:
+            self._faults.note("history.db", str(error))
+        except Exception as error:  # a batch that trips a bug would trip it for ever
+            self._sealed.clear()
+            self._faults.note_bug("history", error)
+        if self._aside:
+            self._faults.note("history.corrupt", self._aside)
+            self._aside = None
+        self._room = MAX_PENDING_ROWS - sum(batch.size for batch in self._sealed)
+        if more or self._sealed:
+            self._due.set()
+
+    # In the worker thread
+
+    def _write(self, prune: bool) -> bool:
+        """Returns whether there is more to prune."""
+        with database.explained(self._path):
+            try:
+                return self._write_once(prune)
+            except database.DamagedError as error:
+                # Moved before it is closed, since closing would fold the log into it.
+                self._aside = f"{error}. It was set aside as {database.set_aside(self._path)}"
+                return self._write_once(prune)
+
+    def _write_once(self, prune: bool) -> bool:
+        with database.explained(self._path):
+            db = self._connection()
+            while self._sealed:
+                with database.transaction(db):
+                    writer.write(db, self._sealed[0])
+                self._unpruned_rows += self._sealed.popleft().size
+            now = time.time()
+            if prune and (
+                abs(now - self._pruned_at) > PRUNE_EVERY_S or self._unpruned_rows > PRUNE_EVERY_ROWS
+            ):
+                if writer.prune(db, now - 86400 * self._history_days()):
+                    return True
+                self._pruned_at, self._unpruned_rows = now, 0
+            return False
+
+    def _connection(self) -> sqlite3.Connection:
+        """Opened again if someone has deleted or replaced the file."""
+        with contextlib.suppress(FileNotFoundError):
+            if self._db and self._opened and os.path.samestat(self._opened, os.stat(self._path)):
+                return self._db
+        self._close()
+        self._db = database.open_to_write(self._path, LOCK_PATIENCE_S)
+        self._opened = os.stat(self._path)
+        return self._db
+
+    def _close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None

@@ -1,0 +1,1 @@
+"""history.db: what was read, spent and held, and the answers that are drawn from it."""

@@ -1,0 +1,229 @@
+"""Reads one account's history.
+
+Another monitor's readings, and imported ones, name no account. They are stored under names of their own and
+joined here to the account that they describe, where they fill in what it did not see itself.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from paced.core.effects import Reason
+from paced.core.readings import WELL_BELOW_PCT
+from paced.core.usage import MONITOR
+from paced.core.window import LENGTH_S, SEVEN_DAY, WindowName, same_window
+from paced.history import database
+from paced.history.database import HistoryError
+
+IMPORTED = "claude-pacer"
+GUESTS = (MONITOR, IMPORTED)
+LONGEST_HOLD_S = 8 * 86400
+
+
+class Part(NamedTuple):
+    """A row of `windows`: what one source saw of a window."""
+
+    id: int
+    account: str
+    name: WindowName
+    resets_at: float
+    first_at: float
+    last_at: float
+    used_pct: float
+    peak_pct: float
+
+
+class Entry(NamedTuple):
+    """A row of `readings`."""
+
+    at: float
+    name: WindowName
+    read_pct: float
+    standing_pct: float
+    resets_at: float
+    session: str | None
+    cost_usd: float | None
+
+
+@dataclass(slots=True)
+class PastWindow:
+    parts: list[Part] = field(default_factory=list)  # the most trusted first
+
+    @property
+    def name(self) -> WindowName:
+        return self.parts[0].name
+
+    @property
+    def resets_at(self) -> float:
+        return self.parts[0].resets_at
+
+    @property
+    def opened_at(self) -> float:
+        return self.resets_at - LENGTH_S[self.name]
+
+    @property
+    def first_at(self) -> float:
+        return min(part.first_at for part in self.parts)
+
+    @property
+    def last_at(self) -> float:
+        return max(part.last_at for part in self.parts)
+
+    @property
+    def used_pct(self) -> float:
+        own = self.parts[0]
+        return max(part.used_pct for part in self.parts if part is own or part.last_at > own.last_at)
+
+    @property
+    def peak_pct(self) -> float:
+        return max(part.peak_pct for part in self.parts)
+
+
+@dataclass(slots=True)
+class PastHold:
+    kind: Literal["hold", "stop"]
+    session: str
+    reason: Reason
+    window: WindowName | None
+    began_at: float
+    until_at: float | None
+    ended_at: float | None = None
+
+
+class Archive:
+    def __init__(self, db: sqlite3.Connection, chosen: str | None, usual: str | None) -> None:
+        """The account whose id starts with `chosen`, else `usual`, else the most recently active."""
+        self._db = db
+        by_account: dict[str, list[Part]] = {}
+        columns = ", ".join(Part._fields)
+        for row in db.execute(f"SELECT {columns} FROM windows ORDER BY last_at DESC"):
+            by_account.setdefault(row[1], []).append(Part(*row))
+        for guest in GUESTS:
+            if guest in by_account and (host := _host(guest, by_account)):
+                by_account[host] += by_account.pop(guest)
+        self.accounts = list(by_account)
+        self.account = _choose(self.accounts, chosen, usual)
+        self._parts = by_account.get(self.account or "", [])
+
+    def windows(self, name: WindowName) -> list[PastWindow]:
+        """The most recently read first."""
+        found: list[PastWindow] = []
+        for part in sorted((p for p in self._parts if p.name == name), key=lambda p: p.resets_at):
+            if not found or not same_window(found[-1].resets_at, part.resets_at):
+                found.append(PastWindow())
+            found[-1].parts.append(part)
+        for window in found:
+            window.parts.sort(key=lambda part: (part.account != self.account, part.account == IMPORTED))
+        return sorted(found, key=lambda window: -window.last_at)
+
+    def entries(self, window: PastWindow, from_at: float = 0.0) -> list[Entry]:
+        """A window's readings in order, each with the figure that stood after it."""
+        query = """SELECT at, ?, read_pct, standing_pct, resets_at, session, cost_usd
+            FROM readings WHERE window_id = ? AND at >= ? ORDER BY at, rowid"""
+        found: list[Entry] = []
+        for part in window.parts:
+            rows = list(map(Entry._make, self._db.execute(query, (part.name, part.id, from_at))))
+            if found:
+                first, last = found[0], found[-1]
+                before = [row for row in rows if row.at < first.at and row.standing_pct <= first.standing_pct]
+                after = [row for row in rows if row.at > last.at and row.standing_pct >= last.standing_pct]
+                rows = before + found + after
+            found = rows
+        for index in range(1, len(found)):  # a monitor's figure may dip, which is not a drop
+            standing_pct = found[index - 1].standing_pct
+            if standing_pct - WELL_BELOW_PCT < found[index].standing_pct < standing_pct:
+                found[index] = found[index]._replace(standing_pct=standing_pct)
+        return found
+
+    def ends(self, part: Part, from_at: float, to_at: float) -> list[tuple[float, float]]:
+        """The first and the last (time, standing figure) in a span, or nothing."""
+        query = "SELECT at, standing_pct FROM readings WHERE window_id = ? AND at BETWEEN ? AND ? ORDER BY at"
+        span = (part.id, from_at, to_at)
+        return [
+            row for order in ("ASC", "DESC") for row in self._db.execute(f"{query} {order} LIMIT 1", span)
+        ]
+
+    def spend(self, from_at: float, to_at: float) -> list[tuple[float, str, float]]:
+        """(time, session, dollars), in order."""
+        query = "SELECT at, session, usd FROM spend WHERE at > ? AND at <= ? AND account = ? ORDER BY at"
+        return self._db.execute(query, (from_at, to_at, self.account)).fetchall()
+
+    def spend_totals(self, from_at: float, to_at: float) -> tuple[float, int]:
+        """Dollars, and how many sessions spent them."""
+        query = (
+            "SELECT total(usd), count(DISTINCT session) FROM spend WHERE at > ? AND at <= ? AND account = ?"
+        )
+        usd, sessions = self._db.execute(query, (from_at, to_at, self.account)).fetchone()
+        return round(usd, 6), sessions
+
+    def hold_counts(self, from_at: float, to_at: float) -> tuple[int, int]:
+        """How many holds, and how many stops, began in a span."""
+        query = """SELECT kind, count(*) FROM holds
+            WHERE at >= ? AND at < ? AND (account = ? OR account IS NULL) GROUP BY kind"""
+        counts = dict(self._db.execute(query, (from_at, to_at, self.account)))
+        return counts.get("hold", 0), counts.get("stop", 0)
+
+    def holds(self, from_at: float, to_at: float) -> list[PastHold]:
+        """Holds and stops that touch a span, in order. One with no account may be any account's."""
+        query = """SELECT account, kind, session, reason, window, at, until_at FROM holds
+            WHERE at BETWEEN ? AND ? ORDER BY at, rowid"""
+        found: list[PastHold] = []
+        unended: dict[str, PastHold] = {}
+        for account, *row in self._db.execute(query, (from_at - LONGEST_HOLD_S, to_at + LONGEST_HOLD_S)):
+            hold = PastHold(*row)
+            if hold.kind != "stop" and (before := unended.pop(hold.session, None)):
+                before.ended_at = hold.began_at if row[0] == "release" else None
+            if hold.kind == "hold":
+                unended[hold.session] = hold
+            if row[0] != "release" and account in (None, self.account) and hold.began_at < to_at:
+                found.append(hold)
+        # A hold that the reset ended is lifted a moment into the next window, and is no part of that one.
+        return [
+            hold
+            for hold in found
+            if hold.began_at >= from_at or min(hold.ended_at or to_at, hold.until_at or to_at) > from_at
+            if hold.began_at >= from_at or hold.ended_at or unended.get(hold.session) is hold
+        ]
+
+
+@contextmanager
+def opened(path: str, chosen: str | None = None, usual: str | None = None) -> Iterator[Archive]:
+    """Raises HistoryError. With no file, the archive is empty."""
+    with database.explained(path):
+        db = database.open_to_read(path)
+        if db is None:
+            db = sqlite3.connect(":memory:")
+            db.executescript(";".join(database.SCHEMA))
+        try:
+            yield Archive(db, chosen, usual)
+        finally:
+            db.close()
+
+
+def _host(guest: str, by_account: dict[str, list[Part]]) -> str | None:
+    """The account that shares a week with a guest or, failing that, the only one, unless their weeks clash."""
+    hosts = [name for name in by_account if name not in GUESTS] or [n for n in by_account if n != guest]
+    theirs = _weeks(by_account[guest])
+    apart = {host: [abs(a - b) for a in _weeks(by_account[host]) for b in theirs] for host in hosts}
+    for host, distances in apart.items():
+        if any(same_window(distance, 0) for distance in distances):
+            return host
+    if len(hosts) == 1 and all(distance > LENGTH_S[SEVEN_DAY] - 3600 for distance in apart[hosts[0]]):
+        return hosts[0]
+    return None
+
+
+def _weeks(parts: Iterable[Part]) -> list[float]:
+    return [part.resets_at for part in parts if part.name == SEVEN_DAY]
+
+
+def _choose(accounts: list[str], chosen: str | None, usual: str | None) -> str | None:
+    if chosen is None:
+        return usual if usual in accounts else next(iter(accounts), None)
+    found = [chosen] if chosen in accounts else [each for each in accounts if each.startswith(chosen)]
+    if len(found) != 1:
+        problem = f"{len(found)} accounts start" if found else "no account starts"
+        raise HistoryError(f"{problem} with {chosen!r}; the history has {', '.join(accounts) or 'none'}")
+    return found[0]

@@ -2,10 +2,13 @@
 
 A background request goes when the last reading, the spend that it cannot show yet, and an upper estimate for
 every request in flight (this one included) stay under the line. One that would fit once the others have landed
-waits in the queue. One that would not fit even alone is held until the reset.
+waits in the queue. One that would not fit even alone is held until the reset. But an estimate can
+be wrong, and only a request brings the reading that would correct it: so while the reading itself is well under
+the line, requests still go one at a time.
 
 Fairness: requests go in order of priority, then of what their session has spent in this five-hour window.
-A request in the queue keeps everything behind it waiting, so a dear one cannot starve. A held one does not.
+A request in the queue keeps everything behind it waiting, so a dear one cannot starve. A held one does not,
+and a request whose prompt cache is about to expire may pass.
 """
 
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from paced.core.effects import HoldBegan, HoldEnded, Stopped, Wake
 from paced.core.events import MAIN
 from paced.core.room import Room
 from paced.core.state import Account, Hold, Moment, Probes, Session, Ticket
-from paced.core.window import FIVE_HOUR, SEVEN_DAY
+from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY
 
 QUEUE = Hold("queue")
 SLOW_START_PATIENCE_S = 60.0  # a request that is out for longer no longer keeps the others waiting
@@ -24,6 +27,8 @@ BLIND_S = 600.0  # with no reading for this long, start slowly again
 AGENT_GROWTH = 1.25
 DEAR_COLD_PCT = 1.0
 HOOK_REQUEST_PCT = 0.5  # a hook never learns what its request cost
+DOUBT_PCT = 3.0  # a reading this far under the line outweighs any estimate
+MAX_UNANSWERED = 3
 PROBE_AGE_S = 5 * 3600.0
 PROBES_PCT = 1.0
 RETRY_WAITS_S = (5.0, 30.0, 120.0, 600.0, 1800.0)
@@ -75,13 +80,17 @@ def schedule(m: Moment) -> None:
 
 def try_alone(m: Moment, key: str, ticket: Ticket, session: Session) -> bool:
     """Grant a new request without a full pass, if it can jump no queue. This is the common case."""
-    if len(m.state.waiting) > 1 and sessions.priority(m, session) != "foreground":
+    if has_queue(m) and sessions.priority(m, session) != "foreground":
         return False
     lane = _lane(m, {}, session)
     if session.hold or _judge(m, ticket, session, lane):
         return False
     _grant(m, key, ticket, session, lane)
     return True
+
+
+def has_queue(m: Moment) -> bool:
+    return any(ticket.hold and ticket.hold.reason == "queue" for ticket in m.state.waiting.values())
 
 
 def _lane(m: Moment, lanes: dict[str, _Lane], session: Session) -> _Lane | None:
@@ -146,7 +155,9 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
 
     line_pct = sessions.line_pct(m, session)
     alone = [(each, each.level_pct + each.request_pct(ticket.usd)) for each in rooms]
-    holds = [room.hold_for(m, each) for each, pct in alone if pct >= line_pct]
+    over = [each for each, pct in alone if pct >= line_pct]
+    tests_estimate = bool(over) and _may_test_estimate(ticket, lane, over, line_pct)
+    holds = [] if tests_estimate else [room.hold_for(m, each) for each in over]
     if (
         sessions.priority(m, session) == "idle"
         and not sessions.may_cross(m, session, "pace")
@@ -159,11 +170,27 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
             hold.reason == "pace" or (hold.used_pct or 0) >= line_pct for hold in holds
         )
         return room.longest(holds) if certain or not _recent(m, lane) else QUEUE
+    if tests_estimate:
+        return None
     crowded = any(pct + lane.flying_usd * each.pct_per_usd >= line_pct for each, pct in alone)
-    if lane.blocked or crowded or _starting_slowly(m, ticket, session, lane):
+    cooling = 0 <= ticket.cold_at - m.now < SLOW_START_PATIENCE_S  # its turn would come too dear
+    if (lane.blocked and not cooling) or crowded or _starting_slowly(m, ticket, session, lane):
         lane.blocked = lane.blocked or session.account is not None
         return QUEUE
     return None
+
+
+def _may_test_estimate(ticket: Ticket, lane: _Lane, over: list[Room], line_pct: float) -> bool:
+    if lane.flying or ticket.route == "hook" or lane.account.unanswered >= MAX_UNANSWERED:
+        return False
+    # Two requests: the last one, which the reading may not show, and this one.
+    return all(
+        each.window.used_pct
+        + 2 * ledger.least_request_pct(lane.account, each.window.name)
+        + each.request_pct(ticket.cold_usd)
+        <= line_pct - DOUBT_PCT
+        for each in over
+    )
 
 
 def _estimate_usd(ticket: Ticket, lane: _Lane, last_usd: float) -> float:
@@ -246,6 +273,7 @@ def _grant(m: Moment, key: str, ticket: Ticket, session: Session, lane: _Lane | 
     state.flying[key] = state.waiting.pop(key)
     if lane:
         ticket.account, ticket.account_usd = lane.account.id, lane.account.spent_usd
+        lane.account.unanswered += ticket.route == "mod"
         lane.flying.append(ticket)
         lane.flying_usd += ticket.usd
     m.effects.append(Wake(key))
@@ -266,7 +294,10 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
         return True
     if session.caller.terms.at_reserve == "stop" and hold.reason in ("reserve", "limit", "pace"):
         return True
-    return session.caller.headless and (hold.until_at or m.now) - since_at > sessions.max_wait_s(m, session)
+    left_s = (hold.until_at or m.now) - m.now
+    if hold.window:  # a reset that looks further off than this is a clock that lags
+        left_s = min(left_s, LENGTH_S[hold.window])
+    return session.caller.headless and m.now - since_at + left_s > sessions.max_wait_s(m, session)
 
 
 def _stop_stands(m: Moment, session: Session, hold: Hold) -> bool:

@@ -23,6 +23,7 @@ GAP_S = 600.0  # a rise across a longer silence may be anyone's
 UPPER_DEVIATIONS = 2.0
 UPPER_FACTOR = 1.5
 MAX_PRICES = 64
+RISES_KEPT = 3
 
 
 def meter(account: Account, name: WindowName) -> Meter:
@@ -57,6 +58,12 @@ def level_pct(account: Account, name: WindowName, standing_pct: float) -> float:
     return max(standing_pct, seen.level_pct + unshown_pct)
 
 
+def least_request_pct(account: Account, name: WindowName) -> float:
+    """What the readings alone prove a request to cost. No one leap, and no wrong rate, can raise it."""
+    rises_pct = meter(account, name).rises_pct
+    return min(rises_pct, default=0.0)
+
+
 def read(
     m: Moment, account: Account, name: WindowName, used_pct: float, begun_at: float | None, begun_usd: float
 ) -> float:
@@ -64,12 +71,17 @@ def read(
     seen = account.meters.setdefault(name, Meter())
     if not float(used_pct).is_integer():
         seen.step_pct = 0.1
+    if begun_at is not None:
+        account.unanswered = 0
     if seen.level_pct is not None and begun_usd < seen.level_usd:
         return 0.0  # overtaken by a later request's reading
     level, unseen_pct = used_pct + seen.step_pct / 2, 0.0
     if seen.level_pct is not None:
         rise_pct, usd = used_pct - seen.read_pct, begun_usd - seen.level_usd
         expected_pct = usd * pct_per_usd(account, name)
+        if usd > 0:
+            each_pct = max(0.0, rise_pct) * min(1.0, account.requests.mean / usd)
+            seen.rises_pct = [*seen.rises_pct[1 - RISES_KEPT :], each_pct]
         # Between ticks of a whole-point meter, the running estimate says where in the point we are.
         level = min(max(seen.level_pct + expected_pct, used_pct), used_pct + seen.step_pct)
         if begun_at is None or begun_at - seen.read_at > GAP_S or _is_surprise(account, name, rise_pct, usd):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from paced.core import accounts, budgets, gate, guard, intake, ledger, room, sessions
 from paced.core.config import Effort
-from paced.core.effects import Wake
+from paced.core.effects import Wake, WindowReset
 from paced.core.events import MAIN, Admit, Report, Withdraw
 from paced.core.guard import Advice
 from paced.core.state import Hold, Moment, Refusal, Session, Ticket
@@ -14,7 +14,8 @@ MAX_WAITERS = 2000
 WAITING_TTL_S = 60.0  # a waiter asks again at least every 30 s
 UNCOLLECTED_TTL_S = 30.0
 FLYING_TTL_S = {"mod": 900.0, "hook": 60.0}  # a hook never reports
-CACHE_WRITE_WEIGHT = 2.0  # at the dearer, one-hour rate
+SHORT_CACHE_S = 300.0
+SHORT_CACHE_WEIGHT, LONG_CACHE_WEIGHT = 1.25, 2.0  # a token written to the cache, against an uncached one
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,8 @@ def _enter(m: Moment, key: str, event: Admit, session: Session) -> Ticket:
     ticket.held_until_at = event.held_until_at
     tokens = event.context_tokens or agent.context_tokens
     price = state.prices.get(event.model or "", ledger.PRIOR_USD_PER_TOKEN)
-    ticket.rebuild_usd = tokens * CACHE_WRITE_WEIGHT * price
+    weight = SHORT_CACHE_WEIGHT if event.cache_ttl_s <= SHORT_CACHE_S else LONG_CACHE_WEIGHT
+    ticket.rebuild_usd = tokens * weight * price
     ticket.cold_at = 0.0 if agent.last_at is None else agent.last_at + event.cache_ttl_s
     state.waiting[key] = ticket
     if not gate.try_alone(m, key, ticket, session):
@@ -96,7 +98,7 @@ def report(m: Moment, event: Report) -> Receipt:
         del m.state.flying[key]
     else:
         ticket = None
-    was_on_credits = session.on_credits
+    was_on_credits, account_before = session.on_credits, session.account
     intake.report(m, session, event, ticket)
     budgets.size(m, session)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
@@ -104,7 +106,9 @@ def report(m: Moment, event: Report) -> Receipt:
     if event.refused and not retry:
         agent.refusals = 0
         note_refusal(m, session)
-    if m.state.waiting:
+    # An ordinary report frees no held request at once, and a full pass for each would not scale.
+    upset = session.account != account_before or any(isinstance(each, WindowReset) for each in m.effects)
+    if gate.has_queue(m) or (upset and m.state.waiting):
         gate.schedule(m)
     advice = guard.advise(m, session, event.agent) if event.continues else ()
     return Receipt(retry, advice, session.on_credits and not was_on_credits)

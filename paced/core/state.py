@@ -32,6 +32,7 @@ class Meter:
     points: float = 0.0  # points seen to go with ...
     usd: float = 0.0  # ... these dollars, both fading
     surprised: bool = False  # the last rise was far more than spend explains
+    rises_pct: list[float] = field(default_factory=list)  # for one request, by each of the last few readings
 
 
 @dataclass(slots=True)
@@ -67,6 +68,7 @@ class Account:
     agents: Costs = field(default_factory=Costs)  # of an agent's whole life
     model: str | None = None
     width: int = 1  # slow start: how many background requests may be in flight
+    unanswered: int = 0  # requests granted since the last fresh reading
     probes: Probes = field(default_factory=Probes)
     verdict: str | None = None
 

@@ -41,7 +41,7 @@ class Recorder:
     def record(self, m: Moment) -> None:
         if self._filling.size < self._room:
             self._filling.add(m)
-        elif m.effects and not self._faults.has("history.lost"):
+        elif m.effects:
             self._faults.note(
                 "history.lost", f"over {MAX_PENDING_ROWS:,} rows were waiting; later ones were lost"
             )
@@ -55,7 +55,7 @@ class Recorder:
         try:
             while True:
                 await self._due.wait()
-                await anyio.sleep(RETRY_AFTER_S if self._faults.has("history.db") else WRITE_AFTER_S)
+                await anyio.sleep(RETRY_AFTER_S if self._sealed else WRITE_AFTER_S)
                 self._due = anyio.Event()
                 await self._flush(prune=True)
         finally:

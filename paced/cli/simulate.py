@@ -1,0 +1,126 @@
+"""`paced simulate`: the same seeded fleets under no governor, a plain threshold and paced."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import msgspec
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from paced.simulate.scenario import CHARGINGS, DEAR_FACTOR, Scenario, fleets
+from paced.simulate.score import Score, Spread, compare
+
+DEFAULTS = Scenario()
+HEADINGS = {"none": "no governor", "threshold": "threshold", "paced": "paced"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Number:
+    """A number within limits or, with `spans`, a range of them such as 1-50."""
+
+    kind: type[int] | type[float]
+    low: float
+    high: float
+    spans: bool = False
+
+    def parse(self, ctx: click.Context, param: click.Parameter, value: str) -> float | tuple[float, float]:
+        try:
+            ends = [self.kind(part) for part in (value.split("-", 1) if self.spans else [value])]
+        except ValueError:
+            ends = []
+        if not ends or not self.low <= ends[0] <= ends[-1] <= self.high:
+            noun = "a whole number" if self.kind is int else "a number"
+            span = ", or a range LOW-HIGH" if self.spans else ""
+            raise click.BadParameter(f"it is {value!r}; use {noun} from {self.low:g} to {self.high:g}{span}")
+        return (ends[0], ends[-1]) if self.spans else ends[0]
+
+
+def _option(flag: str, field: str, number: _Number, meaning: str) -> Callable[[Any], Any]:
+    default = getattr(DEFAULTS, field)
+    shown = _span(default) if number.spans else f"{default:g}"
+    return click.option(
+        flag,
+        field,
+        callback=number.parse,
+        default=shown,
+        metavar="N[-N]" if number.spans else "N",
+        help=f"{meaning}  [{number.low:g} to {number.high:g}; default {shown}]",
+    )
+
+
+def _span(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:g}" if ends[0] == ends[1] else f"{ends[0]:g}-{ends[1]:g}"
+
+
+@click.command("simulate")
+@click.option("--seed", type=int, default=DEFAULTS.seed, help="The same seed gives the same result.")
+@_option("--windows", "windows", _Number(int, 1, 10_000), "Five-hour windows to run.")
+@_option("--agents", "agents", _Number(int, 1, 200, spans=True), "Agents in a fleet.")
+@_option("--cost", "cost_pct", _Number(float, 0.01, 5, spans=True), "Mean points for a request.")
+@_option("--sigma", "sigma", _Number(float, 0, 2), "Lognormal spread of costs.")
+@_option("--request-time", "request_s", _Number(float, 0.01, 120), "Mean seconds for a request.")
+@_option("--start", "start_pct", _Number(float, 0, 99), "Percent used when a fleet starts.")
+@_option("--reserve", "reserve_pct", _Number(float, 0, 50), "Percent to keep.")
+@click.option("--charging", type=click.Choice(CHARGINGS), help="When a request is counted.  [default: a mix]")
+@_option("--cache-ttl", "cache_ttl_s", _Number(float, 60, 86_400), "Seconds that a prompt cache lives.")
+@_option(
+    "--dear", "dear_share", _Number(float, 0, 1), f"Share of requests at {DEAR_FACTOR:g} times the cost."
+)
+@_option(
+    "--dollar-spread", "dollar_spread", _Number(float, 1, 100), "Factor by which a point's price varies."
+)
+@_option("--unseen", "unseen_pct", _Number(float, 0, 100), "Points a window spent on another device.")
+@_option("--lost", "lost_share", _Number(float, 0, 1), "Share of reports that never arrive.")
+@_option("--restarts", "restarts", _Number(float, 0, 100), "Daemon crashes a window.")
+@_option("--clock-jump", "clock_jump_s", _Number(float, 0, 86_400), "Most seconds that the clock jumps by.")
+@click.option("--json", "as_json", is_flag=True, help="Print the settings and the scores as JSON.")
+def command(as_json: bool, **settings: Any) -> None:
+    """Run made-up fleets with and without paced.
+
+    Time is virtual, and no account, daemon or Claude Code is needed.
+    """
+    scenario, errors = Scenario(**settings), Console(stderr=True)
+    drawn = track(
+        fleets(scenario), "Simulating", console=errors, transient=True, disable=not errors.is_terminal
+    )
+    scores = compare(drawn, scenario.line_pct)
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.encode({"scenario": scenario, "governors": scores}) + b"\n")
+        return
+    console = Console(highlight=False)
+    console.print(
+        f"Five-hour windows: {scenario.windows:,}. Agents: {_span(scenario.agents)}. "
+        f"Points a request: {_span(scenario.cost_pct)}. Seed: {scenario.seed}.\n"
+        f"There is more work than fits, and it should stop at the line: {scenario.line_pct:g}%.\n"
+    )
+    console.print(_table(scores))
+
+
+def _table(scores: dict[str, Score]) -> Table:
+    rows: dict[str, Callable[[Score], str]] = {
+        "Requests refused (429)": lambda each: f"{each.refusals:,}",
+        "Windows with a refusal": lambda each: f"{each.windows_refused:,}",
+        "Windows over the line by more than 1": lambda each: (
+            f"{each.windows - each.windows_within_a_point:,}"
+        ),
+        "Usage at the end: median": lambda each: _cell(each.end_pct, "median", "{:.1f}%"),
+        "                  highest": lambda each: _cell(each.end_pct, "max", "{:.1f}%"),
+        "Allowance used:   median": lambda each: _cell(each.used_share, "median", "{:.1%}"),
+        "                  lowest": lambda each: _cell(each.used_share, "min", "{:.1%}"),
+        "Fairness (Jain):  median": lambda each: _cell(each.fairness, "median", "{:.3f}"),
+        "                  5th percentile": lambda each: _cell(each.fairness, "p5", "{:.3f}"),
+    }
+    table = Table("", box=None, pad_edge=False)
+    for name in scores:
+        table.add_column(HEADINGS[name], justify="right", style="bold" if name == "paced" else None)
+    for label, cell in rows.items():
+        table.add_row(label, *map(cell, scores.values()))
+    return table
+
+
+def _cell(spread: Spread | None, rank: str, form: str) -> str:
+    return form.format(getattr(spread, rank)) if spread else "-"

@@ -9,25 +9,35 @@ import msgspec
 from rich.console import Console
 from rich.table import Table
 
+from paced.cli.asking import ask_status
+from paced.cli.history import account_option, open_archive, which_account
 from paced.core.config import Config
 from paced.core.state import Refusal
 from paced.core.window import WindowName
+from paced.history import export
 from paced.replay import run
 from paced.replay.score import BASELINE, Score, score
 from paced.replay.trace import Row, TraceError, read_trace
 
+DAYS = 28
 TITLES = {"five_hour": "Five-hour", "seven_day": "Weekly", "model_weekly": "Per-model weekly"}
 
 
 @click.command("replay")
-@click.argument("file", type=click.File("rb"), metavar="FILE.csv")
+@click.argument("file", type=click.File("rb"), metavar="[FILE.csv]", required=False)
+@click.option(
+    "--days", type=click.IntRange(1, 36500), metavar="N", help=f"Days of your own history [{DAYS}]."
+)
+@account_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each row, not the scores.")
-def command(file: IO[bytes], as_json: bool) -> None:
-    """Score the forecast on recorded readings.
+def command(file: IO[bytes] | None, days: int | None, account: str | None, as_json: bool) -> None:
+    """Score the forecast on recorded readings: your own, or a file's.
 
     The columns are t, window, used, resets_at, session and cost_usd. Give - to read standard input.
     """
-    rows = _read(file)
+    if file and (days or account):
+        raise click.UsageError("--days and --account choose from your own history; leave out the file")
+    rows = _read(file) if file else _own(days or DAYS, account)
     try:
         if as_json:
             sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(run.lines(rows, Config())))
@@ -37,6 +47,22 @@ def command(file: IO[bytes], as_json: bool) -> None:
             _report(rows, scores)
     except Refusal as refusal:
         raise click.ClickException(f"the core refused a row: {refusal}") from None
+
+
+def _own(days: int, account: str | None) -> list[Row]:
+    status = ask_status()
+    with open_archive(status, account) as found:
+        rows = list(export.trace(found, status.now - days * 86400))
+    if len(found.accounts) > 1:
+        click.echo(which_account(found), err=True)
+    if not rows:
+        advice = (
+            "`--days` goes further back" if found.accounts else "give a file, or let the daemon record some"
+        )
+        raise click.ClickException(
+            f"the history has no readings from the last {_count(days, 'day')}; {advice}"
+        )
+    return rows
 
 
 def _read(file: IO[bytes]) -> list[Row]:

@@ -1,0 +1,1 @@
+"""What `paced top` and `paced history` draw."""

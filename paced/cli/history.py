@@ -1,0 +1,215 @@
+"""`paced history`: where the allowance went."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import IO
+
+import click
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from paced.charts import past
+from paced.claude.text import printable
+from paced.cli.asking import ask_status, json_option
+from paced.core.config import ConfigError
+from paced.core.window import FIVE_HOUR, SEVEN_DAY, WindowName
+from paced.history import archive, database, export, pacer, ratio, report
+from paced.history.archive import Archive, PastWindow
+from paced.rpc.shapes import Status
+from paced.store import config_file
+from paced_client import paths
+
+DAY_S = 86400
+LISTED_DAYS = {FIVE_HOUR: 14, SEVEN_DAY: 91}
+MAX_NAMED_LINES = 20
+IMPORT_PATIENCE_S = 10.0
+EMPTY = "No history yet. The daemon records it as sessions work; `--import` reads claude-pacer's."
+
+# What each form takes besides its own option. None is the report on one window.
+_FORMS = {
+    None: {"--week", "--back", "--at", "--account", "--json"},
+    "--windows": {"--week", "--days", "--account", "--json"},
+    "--ratio": {"--account", "--json"},
+    "--csv": {"--days", "--account"},
+    "--import": {"--json"},
+}
+
+account_option = click.option("--account", metavar="ID", help="Another account, by the start of its id.")
+
+
+@click.command("history")
+@click.option("--week", is_flag=True, help="The weekly window, not the five-hour one.")
+@click.option("--back", type=click.IntRange(0), metavar="N", help="The Nth window before the latest.")
+@click.option("--at", metavar="TIME", help="The window that was open then, such as '2026-01-31 14:00'.")
+@click.option("--windows", is_flag=True, help="List past windows.")
+@click.option(
+    "--ratio", "as_ratio", is_flag=True, help="How many five-hour windows a week holds, and has left."
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print the readings as CSV that `paced replay` reads.")
+@click.option(
+    "--days", type=click.IntRange(1, 36500), metavar="N", help="How far back --windows or --csv goes."
+)
+@click.option("--import", "file", type=click.File("rb"), help="Read claude-pacer's limits-history.jsonl.")
+@account_option
+@json_option
+def command(
+    week: bool,
+    back: int | None,
+    at: str | None,
+    windows: bool,
+    as_ratio: bool,
+    as_csv: bool,
+    days: int | None,
+    file: IO[bytes] | None,
+    account: str | None,
+    as_json: bool,
+) -> None:
+    """Show which session spent a window, and what was held."""
+    flags = {"--windows": windows, "--ratio": as_ratio, "--csv": as_csv, "--week": week, "--json": as_json}
+    values = {"--import": file, "--back": back, "--at": at, "--days": days, "--account": account}
+    _check([name for name in flags if flags[name]] + [name for name in values if values[name] is not None])
+    name: WindowName = SEVEN_DAY if week else FIVE_HOUR
+    status = ask_status()
+    if file:
+        return _import(file, status.now, as_json)
+    with open_archive(status, account) as found:
+        if as_csv:
+            export.write_csv(export.trace(found, status.now - days * DAY_S if days else 0.0), sys.stdout)
+            if len(found.accounts) > 1:
+                click.echo(which_account(found), err=True)
+        elif as_ratio:
+            measured = ratio.measure(found, status.now)
+            _answer(found, msgspec.structs.asdict(measured), past.ratio(measured, in_full=True), as_json)
+        elif windows:
+            _list(found, name, days or LISTED_DAYS[name], status.now, as_json)
+        else:
+            _describe(found, name, back, at, status, as_json)
+
+
+@contextmanager
+def open_archive(status: Status, account: str | None) -> Iterator[Archive]:
+    try:
+        with archive.opened(paths.history_file(), account, status.account) as found:
+            yield found
+    except database.HistoryError as error:
+        raise _failure(error) from None
+
+
+def which_account(found: Archive) -> str:
+    others = ", ".join(each for each in found.accounts if each != found.account)
+    return printable(f"This is account {found.account}. `--account` shows another: {others}.")
+
+
+def _failure(error: database.HistoryError) -> click.ClickException:
+    advice = ". Move it aside, and a new one is started" if isinstance(error, database.DamagedError) else ""
+    return click.ClickException(printable(f"{error}{advice}"))
+
+
+def _check(given: list[str]) -> None:
+    form = next((name for name in given if name in _FORMS), None)
+    for name in given:
+        if name != form and name not in _FORMS[form]:
+            raise click.UsageError(
+                f"{name} does not go with {form}" if form else f"{name} needs --windows or --csv"
+            )
+    if "--back" in given and "--at" in given:
+        raise click.UsageError("give --back or --at, not both")
+
+
+def _answer(found: Archive, facts: dict[str, object], lines: Iterable[Text], as_json: bool) -> None:
+    if as_json:
+        click.echo(msgspec.json.encode({"account": found.account, "accounts": found.accounts} | facts))
+        return
+    shown = list(lines) if found.accounts else [Text(EMPTY)]
+    shown += [Text(which_account(found), "dim")] * (len(found.accounts) > 1)
+    Console().print(*shown, sep="\n")
+
+
+def _list(found: Archive, name: WindowName, days: int, now: float, as_json: bool) -> None:
+    windows = found.windows(name)
+    summaries = report.summarise(found, windows, now - days * DAY_S, now)
+
+    def lines() -> Iterator[Text]:
+        if summaries:
+            yield from past.windows(summaries, Console().width)
+        if older := len(windows) - len(summaries):
+            yield Text(f"Windows from over {days} days ago: {older}. `--days` lists them.", "dim")
+        elif not summaries:
+            yield Text("No such window is in the history.")
+
+    _answer(found, {"windows": summaries}, lines(), as_json)
+
+
+def _describe(
+    found: Archive, name: WindowName, back: int | None, at: str | None, status: Status, as_json: bool
+) -> None:
+    windows, now = found.windows(name), status.now
+    back = _back_at(windows, at, now) if at is not None else back
+    if back and back >= len(windows):
+        raise click.ClickException(f"--back {back} is past the oldest window; the history has {len(windows)}")
+    labels = {each.id: each.label for each in status.sessions}
+    described = report.describe(found, windows, back or 0, labels, now) if windows else None
+    measured = ratio.measure(found, now)
+
+    def lines() -> Iterator[Text]:
+        if described is None:
+            yield Text("No such window is in the history.")
+            return
+        yield from past.window(described, labels, status.reserve_pct, now, Console().width)
+        if measured.ratio and not back:
+            yield from (Text(), *past.ratio(measured, in_full=False))
+
+    _answer(found, {"window": described, "ratio": measured}, lines(), as_json)
+
+
+def _back_at(windows: list[PastWindow], text: str, now: float) -> int:
+    """A time with no zone is local, and one with no date is the latest such time."""
+    try:
+        if text.count("-") < 2:
+            clock = datetime.strptime(text.strip(), "%H:%M").time()
+            at = datetime.combine(datetime.fromtimestamp(now), clock).timestamp()
+            at -= DAY_S * (at > now)
+        else:
+            at = datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise click.UsageError(f"--at is {text!r}; use a time such as 14:00 or '2026-01-31 14:00'") from None
+    for back, window in enumerate(windows):
+        if window.opened_at <= at < window.resets_at:
+            return back
+    raise click.ClickException(f"no window was open at {text!r}; `paced history --windows` lists them")
+
+
+def _import(file: IO[bytes], now: float, as_json: bool) -> None:
+    outcome, path, source = pacer.Outcome(), paths.history_file(), printable(str(getattr(file, "name", "-")))
+    try:
+        days = config_file.load().history_days
+        samples = pacer.read(file, now - days * DAY_S, now, outcome)
+        if any(samples.values()):
+            with database.explained(path):
+                os.makedirs(paths.home(), mode=0o700, exist_ok=True)
+                with closing(database.open_to_write(path, IMPORT_PATIENCE_S)) as db:
+                    pacer.store(db, samples, outcome)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+    except database.HistoryError as error:
+        raise _failure(error) from None
+    for line, problem in outcome.bad_lines[:MAX_NAMED_LINES]:
+        click.echo(f"{source}: line {line}: {problem}", err=True)
+    if as_json:
+        click.echo(msgspec.json.encode(outcome))
+    else:
+        left_out = {
+            "already imported": outcome.known,
+            "stale": outcome.stale,
+            f"older than history_days ({days})": outcome.too_old,
+        }
+        text = f"Readings imported: {outcome.added:,}."
+        if reasons := [f"{count:,} {why}" for why, count in left_out.items() if count]:
+            text += f" Left out: {', '.join(reasons)}."
+        click.echo(text + (f" Bad lines: {len(outcome.bad_lines):,}." if outcome.bad_lines else ""))
+    if outcome.bad_lines and not (outcome.added or outcome.known):
+        raise click.ClickException(f"nothing in {source} could be imported")

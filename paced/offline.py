@@ -3,18 +3,21 @@
 import contextlib
 import math
 import os
-import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
+from paced import cut_off
 from paced.claude import monitor
 from paced.claude.text import printable
 from paced.core import machine
 from paced.core.config import Config, ConfigError
-from paced.core.events import MonitorWrote, Tick
-from paced.core.state import Moment, Refusal, State
+from paced.core.events import Event, MonitorWrote, Tick
+from paced.core.state import Moment, Refusal
 from paced.rpc import methods
 from paced.rpc.call import Call, Params
 from paced.rpc.jsonrpc import INVALID_PARAMS, REFUSED, RpcError
@@ -22,12 +25,27 @@ from paced.store import config_file, inbox, monitor_file, state_file, text_file
 from paced.store.state_file import Stored
 from paced_client import api, codec, paths
 
+Runner = Callable[[methods.Method, Call, Any], Any]
+
 POLL_S = 0.5
 RECHECK_S = 3.0  # a waiter looks at the clock this often, even if no file has changed
 LOCK_PATIENCE_S = 2.0
 _QUESTIONS = ("policy", "verdict", "status", "rpc.discover")
 # Losing one of these would be worse than saying so. The rest are repeated, or carried by running totals.
-_COMMANDS = ("hold", "release", "priority", "budget", "command")
+_COMMANDS = ("hold", "release", "priority", "budget", "command", "end_lease")
+_CUT_OFF = (
+    "the daemon is on another machine and out of reach, so this counts only here, until the link returns"
+)
+
+
+@dataclass(slots=True)
+class _Recovered:
+    """The state as the daemon would have it now."""
+
+    call: Call
+    entries: list[inbox.Entry]
+    is_blind: bool  # the daemon's own state could not be had
+    unrecorded: list[Event]  # what it took in that the inbox does not have yet
 
 
 def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
@@ -51,11 +69,12 @@ def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, An
     """Answer a question from one file alone: paced's own state.json, or a monitor's."""
     now, path, stored, note = _now(), os.path.expanduser(path), Stored(), None
     try:
-        content, written_at = monitor_file.read_object(path, state_file.MAX_STATE_BYTES)
+        content, written_at = monitor_file.read_object(path, state_file.MAX_STATE_BYTES, may_wait=True)
         if "format" in content and "state" in content:
-            stored = state_file.load(path) or stored
+            stored = state_file.decode(msgspec.json.encode(content), path)
             stored.state.sessions.clear()  # a file's answer is not shared out
             stored.state.flying.clear()
+            stored.state.waiting.clear()
             latest = max(stored.state.accounts.values(), key=lambda each: each.active_at, default=None)
         else:
             latest = None
@@ -64,15 +83,14 @@ def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, An
             )
     except (monitor_file.UnreadableError, state_file.CorruptError, state_file.NewerFormatError) as error:
         latest, note = None, printable(str(error))
-        print(f"paced-client: {note}", file=sys.stderr)
     env = {
         name: value for name, value in params["env"].items() if name in ("TZ", "HOME", "CLAUDE_CONFIG_DIR")
     }
-    context = Call(Moment(stored.state, _config(stored), now), "none" if note else "file", note)
+    context = Call(Moment(stored.state, _config(stored)[0], now), "none" if note else "file", note)
     directory = context.identify(Params(env=env))[0].directory
     if latest and all(directory not in each.directories for each in stored.state.accounts.values()):
         latest.directories.append(directory)  # the file may come from another machine
-    return _run(method, params | {"env": env}, context)
+    return _as_sent(_run(method, params | {"env": env}, context))
 
 
 def explain(cause: OSError) -> str:
@@ -82,7 +100,7 @@ def explain(cause: OSError) -> str:
         return "the daemon did not answer in time"
     if isinstance(cause, ConnectionResetError):
         return f"the daemon did not answer ({cause})"
-    return "the daemon is not running"
+    return "the link to the daemon is down" if paths.is_forwarded() else "the daemon is not running"
 
 
 def _now() -> float:
@@ -94,15 +112,19 @@ def _now() -> float:
     raise api.PacedError(INVALID_PARAMS, f"PACED_NOW is {text!r}; use epoch seconds")
 
 
-def _config(stored: Stored) -> Config:
+def _config(stored: Stored) -> tuple[Config, ConfigError | None]:
     try:
-        return config_file.load()
-    except ConfigError:
-        return stored.config
+        return config_file.load(), None
+    except ConfigError as error:
+        return config_file.completed(stored.config), error
+
+
+def _inbox_dir() -> str:
+    return paths.cut_off_dir() if paths.is_forwarded() else paths.inbox_dir()
 
 
 def _stamps() -> list[object]:
-    watched = (paths.state_file(), paths.inbox_dir(), paths.config_file(), paths.monitor_file())
+    watched = (paths.state_file(), _inbox_dir(), paths.config_file(), paths.monitor_file())
     return [text_file.stamp(path) for path in watched]
 
 
@@ -114,52 +136,75 @@ def _call_once(
         with contextlib.suppress(OSError):
             os.makedirs(paths.home(), mode=0o700, exist_ok=True)
     with inbox.locked(0 if is_question else api.QUICK_S if method == "push" else LOCK_PATIENCE_S):
-        context = _recover(cause, _now())
-        result = _run(method, params, context)
+        recovered = _recover(cause, _now())
+        context = recovered.call
+        if recovered.is_blind and method in ("hook", "admit"):
+            answer = _run(method, params, context, partial(cut_off.honour_hold, recovered.entries))
+        else:
+            answer = _run(method, params, context)
         waiting = context.wait_for is not None
-        if context.m.changed and not (is_repeat and waiting):
-            try:
-                for event in context.events:
-                    inbox.append(event, context.m.now)
-            except OSError as error:
-                if method in _COMMANDS:
-                    problem = f"{explain(cause)}, and {paths.inbox_dir()} cannot be written: {error.strerror}"
-                    raise api.PacedError(REFUSED, f"nothing was changed: {problem}") from None
-    return result, waiting
+        if (
+            context.m.changed
+            and not (is_repeat and waiting)
+            and (warning := _record(method, recovered, cause))
+        ):
+            answer = methods.with_warning(answer, warning)
+    return _as_sent(answer), waiting
 
 
-def _recover(cause: OSError, now: float) -> Call:
-    """The state as the daemon would have it now."""
-    # The inbox first: if the daemon drains it meanwhile, the state read next has those entries.
-    entries, note = inbox.read(inbox.files(), []), explain(cause)
+def _record(method: str, recovered: _Recovered, cause: OSError) -> str | None:
+    """Leave the call's events for the daemon. Returns a warning if what was acknowledged may not last."""
+    m, folder = recovered.call.m, _inbox_dir()
+    first = max((entry.place for entry in recovered.entries), default=0) + 1
     try:
-        found = state_file.load(paths.state_file())
+        for place, event in enumerate(recovered.unrecorded + recovered.call.events, first):
+            inbox.append(folder, event, place, m.now)
+    except OSError as error:
+        problem = f"{explain(cause)}, and {folder} cannot be written: {error.strerror}"
+        if m.durable and method in _COMMANDS:
+            raise api.PacedError(REFUSED, f"nothing was changed: {problem}") from None
+        return f"this is not recorded, so others do not know of it: {problem}" if m.durable else None
+    return _CUT_OFF if m.durable and paths.is_forwarded() else None
+
+
+def _recover(cause: OSError, now: float) -> _Recovered:
+    # The inbox first: if the daemon drains it meanwhile, the state read next has those entries.
+    entries, note, is_blind = inbox.read(inbox.files(_inbox_dir())), explain(cause), paths.is_forwarded()
+    try:
+        found = None if is_blind else state_file.load(paths.state_file())
     except (OSError, state_file.CorruptError, state_file.NewerFormatError) as error:
-        found, note = None, printable(f"{note}, and {error}")
+        found, note, is_blind = None, printable(f"{note}, and {error}"), True
     stored = found or Stored()
-    state, config, done = stored.state, _config(stored), set(stored.drained)
+    state, (config, rejected), done = stored.state, _config(stored), set(stored.drained)
+    if rejected:
+        note += f"; {rejected}; keeping the previous settings"
     for entry in entries:
         if entry.id not in done:
             with contextlib.suppress(Refusal):
                 machine.step(state, entry.event, config, entry.at)
-    _read_monitor(state, config, now)
-    machine.step(state, Tick(), config, now)
-    if found or entries or state.monitor:
-        return Call(Moment(state, config, now), "file", f"answered from the state file: {note}")
-    return Call(Moment(state, config, now), "none", note)
-
-
-def _read_monitor(state: State, config: Config, now: float) -> None:
+    # Whoever replays this call has to see the monitor's figures as they were, or it would decide otherwise.
+    unrecorded: list[Event] = []
     with contextlib.suppress(monitor_file.UnreadableError):
-        machine.step(state, MonitorWrote(monitor_file.load(paths.monitor_file(), now)), config, now)
+        snapshot = monitor_file.load(paths.monitor_file(), now)
+        if state.monitor is None or state.monitor.snapshot != snapshot:
+            unrecorded.append(MonitorWrote(snapshot))
+    for event in (*unrecorded, Tick()):
+        machine.step(state, event, config, now)
+    context = Call(Moment(state, config, now), "none", note)
+    if found or entries or state.monitor:
+        context.source, context.source_note = "file", f"answered from the state file: {note}"
+    return _Recovered(context, entries, is_blind, unrecorded)
 
 
-def _run(name: str, params: dict[str, Any], context: Call) -> dict[str, Any]:
+def _run(name: str, params: dict[str, Any], context: Call, run: Runner = methods.Method.run) -> Any:
     try:
         method = methods.find(name)
         # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
-        answer = method.run(context, method.parse(msgspec.json.decode(codec.dumps(params))))
+        return run(method, context, method.parse(msgspec.json.decode(codec.dumps(params))))
     except RpcError as error:
         raise api.PacedError(error.code, str(error)) from None
+
+
+def _as_sent(answer: object) -> dict[str, Any]:
     result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
     return result

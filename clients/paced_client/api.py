@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 QUICK_S = 0.25  # a stalled daemon still accepts connections, so only a timeout notices it
+FORWARDED_S = 1.0  # ssh takes two round trips to open a channel and answer on it
 PATIENT_S = 2.0
+# This client turns to the files when it gives up, so the daemon must not also carry out what it left behind.
+REQUEST_ID = "paced-client"
 QUICK_METHODS = ("push", "hook", "policy", "verdict", "admit", "report")
 
 _VARIABLES = (
@@ -55,7 +58,7 @@ def call(method: str, **params: object) -> "dict[str, Any]":
 
 def ask_daemon(method: str, params: "dict[str, Any]") -> "dict[str, Any]":
     """Raises OSError if the daemon cannot be reached, or does not answer in time."""
-    timeout_s = QUICK_S if method in QUICK_METHODS else PATIENT_S
+    timeout_s = PATIENT_S if method not in QUICK_METHODS else FORWARDED_S if paths.is_forwarded() else QUICK_S
     if wait_s := params.get("wait_s"):
         timeout_s = wait_s + PATIENT_S
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
@@ -63,16 +66,21 @@ def ask_daemon(method: str, params: "dict[str, Any]") -> "dict[str, Any]":
         connection.settimeout(timeout_s)
         connection.connect(paths.socket_file())
         connection.sendall(
-            codec.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + b"\n"
+            codec.dumps({"jsonrpc": "2.0", "id": REQUEST_ID, "method": method, "params": params}) + b"\n"
         )
         raw = b""
         while not raw.endswith(b"\n") and (chunk := connection.recv(1 << 16)):
             raw += chunk
     finally:
         connection.close()
-    reply = codec.loads(raw)
-    if reply is None or reply.get("id") is None:  # cut short, or turned away before it was read
-        raise ConnectionResetError(reply["error"]["message"] if reply else "it closed the connection")
+    reply = codec.loads(raw) or {}
+    if reply.get("id") != REQUEST_ID:  # cut short, or turned away before it was read
+        refusal = reply.get("error")
+        raise ConnectionResetError(refusal["message"] if refusal else "it closed the connection")
+    if posix.access(paths.cut_off_dir(), posix.F_OK):
+        import shutil
+
+        shutil.rmtree(paths.cut_off_dir(), ignore_errors=True)
     if "error" in reply:
         raise PacedError(reply["error"]["code"], reply["error"]["message"])
     result: dict[str, Any] = reply["result"]

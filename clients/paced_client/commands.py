@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from paced_client import api, launch, paths, plan, stdio, terminal
@@ -16,18 +17,21 @@ PLANS = ("pro", "max-5x", "max-20x")
 TASK_SIZES = ("small", "medium", "large", "open-ended")
 WAIT_FRESH_S = 15.0
 POLL_S = 0.5
-INTERNAL_ERROR = -32603
+OFF = "PACED_OFF is set"
+EXIT_CODES = {-32603: EXIT_CRASH, -32000: 1}  # by JSON-RPC error: a bug, and a refusal
 
 
 def run(arguments: list[str]) -> int:
     try:
-        options = _parser().parse_args(arguments)
+        parser = _parser()
+        options = parser.parse_args(arguments)
+        _fill_from_environment(parser, options)
         code: int = options.action(options)
     except SystemExit as done:
         return EXIT_USAGE if done.code else 0
     except api.PacedError as error:
         print(f"paced-client: {error}", file=sys.stderr)
-        return EXIT_CRASH if error.code == INTERNAL_ERROR else EXIT_USAGE
+        return EXIT_CODES.get(error.code, EXIT_USAGE)
     return code
 
 
@@ -43,23 +47,22 @@ def _parser() -> Parser:
         added.add_argument("--json", action="store_true", help="print one JSON object")
         if reads_usage:
             added.add_argument("--state-file", metavar="FILE", help="answer from this file alone")
-            added.add_argument("--max-age", type=Number(0), metavar="S", default=_setting("MAX_AGE"),
+            added.add_argument("--max-age", type=Number(0), metavar="S",
                                help="seconds after which a reading is stale (1800)")  # fmt: skip
         return added
 
     add = command(do_policy, reads_usage=True).add_argument
-    add("--task-size", type=_task_size, metavar="{" + ",".join(TASK_SIZES) + "}",
-        default=_setting("TASK_SIZE") or "medium")  # fmt: skip
-    add("--context-remaining", type=Number(0, 100), metavar="PCT", default=_setting("CONTEXT_REMAINING"))
+    add("--task-size", type=_task_size, metavar="{" + ",".join(TASK_SIZES) + "}", help="(medium)")
+    add("--context-remaining", type=Number(0, 100), metavar="PCT")
     add("--wait-fresh", type=Number(0), metavar="S", nargs="?", const=WAIT_FRESH_S,
-        default=_setting("WAIT_FRESH"), help="wait this long for a fresh reading (15)")  # fmt: skip
+        help="wait this long for a fresh reading (15)")  # fmt: skip
     add("--plan", type=_spelling, choices=PLANS, help="for the report only")
     add("--detect-plan", action=argparse.BooleanOptionalAction,
         default=_spelling(_setting("DETECT_PLAN") or "1") not in ("0", "false", "no", "off"))  # fmt: skip
     command(do_verdict, reads_usage=True)
     command(do_wait, reads_usage=True).add_argument("--timeout", type=Number(0), metavar="S")
     add = command(do_acquire).add_argument
-    add("--agents", type=int, required=True, metavar="N")
+    add("--agents", type=_count, required=True, metavar="N")
     add("--ttl", type=Number(0), metavar="S", help="seconds until the lease expires (1800)")
     add("--key", help="calls with the same key share one lease, which makes a retry harmless")
     add = command(do_release).add_mutually_exclusive_group(required=True).add_argument
@@ -71,7 +74,20 @@ def _parser() -> Parser:
 
 
 def _setting(name: str) -> str | None:
-    return paths.getenv(f"CLAUDE_PACE_{name}") or None
+    return paths.getenv(f"CLAUDE_PACE_{name}").strip() or None
+
+
+def _fill_from_environment(parser: Parser, options: argparse.Namespace) -> None:
+    """An option that was left out takes its CLAUDE_PACE_* variable."""
+    readers: dict[str, Callable[[str], object]] = {
+        "max_age": Number(0), "task_size": _task_size, "context_remaining": Number(0, 100), "wait_fresh": Number(0),
+    }  # fmt: skip
+    for name, read in readers.items():
+        if getattr(options, name, "") is None and (text := _setting(name.upper())):
+            try:
+                setattr(options, name, read(text))
+            except argparse.ArgumentTypeError as error:
+                parser.exit(EXIT_USAGE, f"paced-client: CLAUDE_PACE_{name.upper()}: {error}\n")
 
 
 def _spelling(text: str) -> str:
@@ -84,8 +100,16 @@ def _task_size(text: str) -> str:
     return _spelling(text)
 
 
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number that is 1 or more")
+    return int(text)
+
+
 def _show(options: argparse.Namespace, answer: dict[str, Any]) -> None:
     text = answer.pop("text")
+    if getattr(options, "state_file", None) is not None and answer["source"] == "none":
+        print(f"paced-client: {answer['source_note']}", file=sys.stderr)
     stdio.write(1, f"{json.dumps(answer) if options.json else text}\n".encode())
 
 
@@ -96,7 +120,7 @@ def _ask(method: str, options: argparse.Namespace, **params: object) -> dict[str
         from paced import offline
 
         return offline.call_on_file(method, {"env": api.environment(), **params}, options.state_file)
-    if _setting("STATE"):  # the daemon may be watching another file, or none
+    if _setting("STATE") and not paths.is_forwarded():  # the daemon may be watching another file, or none
         params["monitor_file"] = paths.monitor_file()
     return api.call(method, **params)
 
@@ -112,7 +136,7 @@ def do_policy(options: argparse.Namespace) -> int:
     give_up_at = time.time() + (options.wait_fresh or 0)
     while True:
         answer = _ask(
-            "policy", options, task_size=options.task_size, context_left_pct=options.context_remaining,
+            "policy", options, task_size=options.task_size or "medium", context_left_pct=options.context_remaining,
             plans={source: name for source, name in plans.items() if name},
         )  # fmt: skip
         if answer["usage_available"] or time.time() >= give_up_at:
@@ -123,12 +147,19 @@ def do_policy(options: argparse.Namespace) -> int:
 
 def do_verdict(options: argparse.Namespace) -> int:
     """GO, PACE, STOP or NO-DATA, with exit code 0, 1, 2 or 3."""
-    options.timeout = 0
-    return do_wait(options)
+    answer = _ask("verdict", options)
+    _show(options, answer)
+    return int(answer["exit_code"])
 
 
 def do_wait(options: argparse.Namespace) -> int:
     """Block until the verdict is GO. On a timeout, exit with the verdict's code."""
+    if api.is_off():
+        _show(
+            options,
+            {"verdict": "GO", "exit_code": 0, "source": "none", "source_note": OFF, "text": f"GO — {OFF}."},
+        )
+        return 0
     began_at = time.time()
     while True:
         answer = _ask("verdict", options)
@@ -141,6 +172,11 @@ def do_wait(options: argparse.Namespace) -> int:
 
 def do_acquire(options: argparse.Namespace) -> int:
     """Lease room for up to N agents. Exits 1 if none is granted."""
+    if api.is_off():
+        nothing = dict.fromkeys(("lease", "expires_at", "retry_at", "agent_pct"))
+        text = f"granted {options.agents} of {options.agents}; {OFF}"
+        _show(options, {"granted": options.agents, **nothing, "source": "none", "text": text})
+        return 0
     ttl = {} if options.ttl is None else {"ttl_s": options.ttl}
     answer = api.call("acquire", agents=options.agents, key=options.key or uuid.uuid4().hex[:16], **ttl)
     _show(options, answer)
@@ -149,7 +185,7 @@ def do_acquire(options: argparse.Namespace) -> int:
 
 def do_release(options: argparse.Namespace) -> int:
     """End a lease."""
-    _show(options, api.call("end_lease", lease=options.lease or options.named))
+    _show(options, api.call("end_lease", lease=options.lease or options.named or ""))
     return 0
 
 

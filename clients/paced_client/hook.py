@@ -1,11 +1,9 @@
 """The classic-hook command. It exits 0 whatever happens, and waits only for a hold."""
 
-import _signal  # type: ignore[import-not-found]
 import posix
 
 from paced_client import api, codec, paths, stdio
 
-POLL_S = 10.0
 LEFT_TO_THE_MOD = ("PreToolUse", "UserPromptSubmit")
 
 
@@ -24,42 +22,22 @@ def run(arguments: list[str]) -> int:
         launch.ensure_daemon()
     params = {"payload": codec.slim(payload, 1), "env": env}
     reply = api.call("hook", **params)
-    claude = int(env["CLAUDE_PID"]) if env.get("CLAUDE_PID", "").isdigit() else None
+    pid = env.get("CLAUDE_PID", "")
+    claude = int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 10 else 0
     if reply["waiting"]:
+        from paced_client import holding
 
-        def withdraw(number: int, frame: object) -> None:
-            try:
-                api.call("hook", **params, withdraw=True)
-            finally:
-                posix._exit(0)
-
-        _signal.signal(_signal.SIGTERM, withdraw)
-    while True:
-        if reply["notice"] and claude:
-            from paced_client import terminal
-
-            terminal.say(claude, reply["notice"])
-        if not reply["waiting"]:
-            break
-        # A hook outlives a Claude Code that is killed outright.
-        if posix.getppid() != parent or (claude and not _is_running(claude)):
-            withdraw(0, None)
-        known = {"known": reply["waiting"], "held_until_at": reply["until_at"]}
-        reply = api.call("hook", **params, **known, wait_s=POLL_S)
+        last = holding.wait(params, reply, parent, claude)
+        if last is None:
+            return 0
+        reply = last
     if reply["output"]:
         stdio.write(1, codec.dumps(reply["output"]))
-    if reply["end_run"] and claude:
+    if claude and (reply["notice"] or reply["end_run"]):
         from paced_client import terminal
 
-        terminal.end_run(claude)
+        if reply["notice"]:
+            terminal.say(claude, reply["notice"])
+        if reply["end_run"]:
+            terminal.end_run(claude)
     return 0
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        posix.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True

@@ -8,11 +8,13 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 from paced_client import api, paths
 
 START_TIMEOUT_S = 10.0
 STOP_TIMEOUT_S = 10.0
+SETTLE_S = 2.0
 MAX_LOG_BYTES = 1 << 20
 # A session's environment can hold credentials. The daemon gets what it and a desktop notice need.
 _INHERITED = (
@@ -35,33 +37,69 @@ def _is_listening() -> bool:
 
 
 def is_remote() -> bool:
-    """Whether the socket is another machine's: named outright, or in a folder that never had a daemon."""
-    forwarded = os.path.exists(paths.socket_file()) and not os.path.exists(paths.lock_file())
-    return bool(paths.getenv("PACED_SOCKET")) or forwarded
+    """Whether the daemon is another machine's, so that none may be started here."""
+    return bool(paths.getenv("PACED_SOCKET")) or paths.is_forwarded()
+
+
+def is_linked() -> bool:
+    """Whether the state folder's socket answers although no daemon holds the folder's lock."""
+    if paths.socket_file() != paths.home_socket() or _lock_text() is not None:
+        return False
+    try:
+        api.ask_daemon("verdict", {})  # a daemon that is being killed can still accept a connection
+    except (OSError, api.PacedError):
+        return False
+    lock_was_deleted = os.path.exists(paths.state_file()) and not os.path.exists(paths.lock_file())
+    # A daemon locks before it listens and unlocks after, so looking on both sides rules out that race.
+    return _lock_text() is None and not lock_was_deleted
+
+
+def _lock_text() -> str | None:
+    with contextlib.suppress(OSError), open(paths.lock_file()) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return file.read().strip()
+    return None
 
 
 def daemon_pid() -> int | None:
     """The pid in the lock file, if the lock is held."""
-    with contextlib.suppress(OSError, ValueError), open(paths.lock_file()) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return int(file.read())
-    return None
+    text = _lock_text() or ""
+    return int(text) if text.isdecimal() else None
 
 
 def ensure_daemon() -> bool:
     """Start a detached daemon unless one is running. Returns whether one is listening."""
     try:
+        if is_linked():  # remembered, or the next drop of the link would look like a daemon's death
+            os.close(os.open(paths.remote_marker(), os.O_WRONLY | os.O_CREAT, 0o600))
         if _is_listening() or is_remote():
             return _is_listening()
         os.makedirs(paths.home(), mode=0o700, exist_ok=True)
-        with open(paths.log_file(), "ab") as log:
+        with open(os.open(paths.log_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log:
             # Sessions that start together take turns here, so that only the first pays for a start.
-            fcntl.lockf(log, fcntl.LOCK_EX)
-            return _is_listening() or (daemon_pid() is None and _start(log.fileno()))
+            has_turn = _soon(lambda: _is_listening() or _take_turn(log.fileno()), START_TIMEOUT_S)
+            # A daemon that has the lock and does not listen is on its way up or down.
+            is_settled = has_turn and _soon(lambda: _is_listening() or _lock_text() is None, SETTLE_S)
+            return _is_listening() or (is_settled and _start(log.fileno()))
     except OSError:  # a sandbox, or a state folder that cannot be written: the file will have to do
         return False
+
+
+def _soon(condition: Callable[[], bool], timeout_s: float) -> bool:
+    give_up_at = time.monotonic() + timeout_s
+    while not (met := condition()) and time.monotonic() < give_up_at:
+        time.sleep(0.02)
+    return met
+
+
+def _take_turn(log: int) -> bool:
+    try:
+        fcntl.lockf(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
 
 
 def _start(log: int) -> bool:
@@ -77,9 +115,7 @@ def _start(log: int) -> bool:
         stderr=log,
         start_new_session=True,
     )
-    give_up_at = time.monotonic() + START_TIMEOUT_S
-    while not _is_listening() and daemon.poll() is None and time.monotonic() < give_up_at:
-        time.sleep(0.02)
+    _soon(lambda: _is_listening() or daemon.poll() is not None, START_TIMEOUT_S)
     daemon.returncode = daemon.returncode or 0  # it is meant to outlive us, so Popen need not warn of that
     return _is_listening()
 
@@ -90,7 +126,4 @@ def stop_daemon() -> bool:
     if pid is None:
         return False
     os.kill(pid, signal.SIGTERM)
-    give_up_at = time.monotonic() + STOP_TIMEOUT_S
-    while daemon_pid() == pid and time.monotonic() < give_up_at:
-        time.sleep(0.02)
-    return daemon_pid() != pid
+    return _soon(lambda: daemon_pid() != pid, STOP_TIMEOUT_S)

@@ -70,6 +70,27 @@ def inbox_dir() -> str:
     return home() + "/inbox"
 
 
+def cut_off_dir() -> str:
+    """The inbox of a machine whose daemon is elsewhere. Nothing drains it, so it goes when the link returns."""
+    return home() + "/cut-off"
+
+
+def remote_marker() -> str:
+    """Says that the socket in this folder has been seen to lead to another machine."""
+    return home() + "/remote"
+
+
+def is_forwarded() -> bool:
+    """Whether the daemon keeps its files somewhere else, as it does at the far end of an ssh link."""
+    own = home() + "/paced.sock"
+    if getenv("PACED_SOCKET") and socket_file() != own:
+        return True
+    if posix.access(remote_marker(), posix.F_OK):
+        return True
+    was_served = posix.access(lock_file(), posix.F_OK) or posix.access(state_file(), posix.F_OK)
+    return not was_served and posix.access(own, posix.F_OK)
+
+
 def spare_socket_dir() -> str:
     # Not $TMPDIR or $XDG_RUNTIME_DIR: those differ between a service and a shell.
     return f"/tmp/paced-{posix.getuid()}"

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 STDIN_SILENCE_S = 1.0
+CHUNK_BYTES = 1 << 16
 MAX_STDIN_BYTES = 64 << 20
 
 
@@ -30,13 +31,15 @@ def read_object() -> "tuple[bytes, dict[str, Any] | None]":
     try:
         while size <= MAX_STDIN_BYTES:
             deadline(STDIN_SILENCE_S)
-            chunk = posix.read(0, 1 << 16)
+            chunk = posix.read(0, CHUNK_BYTES)
             deadline(0)
             if not chunk:
                 break
             chunks.append(chunk)
             size += len(chunk)
-            if chunk.rstrip().endswith(b"}") and (value := codec.loads(b"".join(chunks))) is not None:
+            # A full chunk has more behind it, and parsing after each would take quadratic time.
+            may_be_last = len(chunk) < CHUNK_BYTES and chunk.rstrip().endswith(b"}")
+            if may_be_last and (value := codec.loads(b"".join(chunks))) is not None:
                 return b"".join(chunks), value
     except OSError:  # the deadline, or no stdin at all
         deadline(0)

@@ -3,6 +3,9 @@
 import contextlib
 import os
 import signal
+import time
+
+END_PATIENCE_S = 3.0
 
 
 def say(claude_pid: int, text: str) -> None:
@@ -19,3 +22,5 @@ def end_run(claude_pid: int) -> None:
     """A run that a hook refuses exits 0. After SIGTERM it exits non-zero, and can be resumed."""
     with contextlib.suppress(ProcessLookupError):
         os.kill(claude_pid, signal.SIGTERM)
+        # Answering at once would race the signal to a clean exit. Claude Code ends this hook as it goes.
+        time.sleep(END_PATIENCE_S)

@@ -1,6 +1,8 @@
 """Turns effects into notices: for `watch`, for the log, and for the user's notify command."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import time
 from collections import deque
@@ -81,7 +83,8 @@ class Announcer:
                 await child.wait()
         finally:
             if child.returncode is None:
-                os.killpg(child.pid, 9)
+                with contextlib.suppress(OSError):  # it has ended this instant
+                    os.killpg(child.pid, signal.SIGKILL)
         if child.returncode == 0:
             self._faults.clear("notify_command")
         else:

@@ -4,13 +4,14 @@ import contextlib
 import fcntl
 import os
 import socket
+import stat
 import time
 from typing import IO
 
 from paced.daemon.faults import Faults
 from paced.store import state_file
 from paced.store.state_file import Stored
-from paced_client import paths
+from paced_client import launch, paths
 
 LOCK_PATIENCE_S = 0.25  # a client that asks who holds the lock holds it itself for an instant
 BACKLOG = 1024
@@ -28,7 +29,14 @@ def lock() -> IO[str]:
     """Lock before binding: binding replaces whatever socket is there, even a live one."""
     try:
         os.makedirs(paths.home(), mode=0o700, exist_ok=True)
-        if os.stat(paths.home()).st_mode & 0o077:
+        found = os.stat(paths.home())
+        if found.st_uid != os.getuid() or found.st_mode & stat.S_ISVTX:
+            raise CannotStartError(
+                f"{paths.home()} is shared or is another user's. Set PACED_HOME to your own"
+            )
+        if launch.is_linked():
+            raise AlreadyRunningError(f"{paths.socket_file()} already leads to a daemon, on another machine")
+        if found.st_mode & 0o077:
             os.chmod(paths.home(), 0o700)
         file = open(os.open(paths.lock_file(), os.O_RDWR | os.O_CREAT, 0o600), "r+")  # noqa: SIM115
     except OSError as error:
@@ -48,14 +56,15 @@ def lock() -> IO[str]:
                     ) from None
             time.sleep(0.01)
     with contextlib.suppress(OSError):  # a full disk
-        os.ftruncate(file.fileno(), 0)
-        os.write(file.fileno(), b"%d\n" % os.getpid())
+        os.ftruncate(file.fileno(), os.write(file.fileno(), b"%d\n" % os.getpid()))
+    with contextlib.suppress(OSError):
+        os.unlink(paths.remote_marker())
     return file
 
 
 def holds_lock(file: IO[str]) -> bool:
     """False once the folder has been deleted, when another daemon is free to start."""
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(OSError):
         return os.path.samestat(os.fstat(file.fileno()), os.stat(paths.lock_file()))
     return False
 

@@ -11,17 +11,19 @@ import anyio
 import h11
 import msgspec
 from anyio.abc import SocketAttribute, SocketStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from paced.daemon.engine import Engine
 from paced.rpc import jsonrpc
 from paced.rpc.jsonrpc import MAX_MESSAGE_BYTES, Message, Request, Response
+from paced_client import api
 
 MAX_CONNECTIONS = 2500
 MAX_POLLS_PER_CONNECTION = 256
 MESSAGE_TIMEOUT_S = 10.0  # from a message's first byte to its last, and for a reply to be read
 LINGER_S = 1.0
 TOO_LARGE = f"the message is larger than the limit of {MAX_MESSAGE_BYTES} bytes"
+TOO_SLOW = f"the message was not complete within the limit of {MESSAGE_TIMEOUT_S:g} seconds"
+TOO_MANY = f"{MAX_POLLS_PER_CONNECTION} long-polls are open on this connection, which is the limit"
 _HTTP_METHODS = (b"POST ", b"GET ", b"PUT ", b"HEAD ", b"DELETE ", b"PATCH ", b"OPTIONS ")
 _GONE = (
     anyio.BrokenResourceError,
@@ -86,27 +88,42 @@ class _Connection:
             await self._serve_lines(first)
 
     async def _serve_lines(self, first: bytes) -> None:
-        lines = BufferedByteReceiveStream(self._stream)
-        lines.feed_data(first)
+        buffer = bytearray(first)
         async with anyio.create_task_group() as polls:
-            at_end = False
-            while not at_end:
+            while True:
                 try:
-                    raw = await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)
-                except anyio.DelimiterNotFound:
-                    raw = lines.buffer
-                except anyio.IncompleteRead:  # it has stopped sending, but may still be listening
-                    raw, at_end = lines.buffer, True
-                if len(raw) >= MAX_MESSAGE_BYTES:
+                    raw = await self._read_line(buffer)
+                except TimeoutError:
+                    return await self._turn_away(False, 408, jsonrpc.INVALID_REQUEST, TOO_SLOW)
+                if raw is None:  # it has stopped sending, but may still be listening
+                    return
+                if len(raw) > MAX_MESSAGE_BYTES:
                     return await self._turn_away(False, 413, jsonrpc.INVALID_REQUEST, TOO_LARGE)
                 if not raw.strip():
                     continue
                 message = jsonrpc.parse(raw)
-                responses, later = self._answer_now(message)
-                if later and self._polls < MAX_POLLS_PER_CONNECTION:
+                responses, later = await self._answer_now(message)
+                if later:
                     polls.start_soon(self._reply_on_line, message, responses, later)
                 else:
                     await self._reply_on_line(message, responses, later)
+
+    async def _read_line(self, buffer: bytearray) -> bytes | None:
+        """Take the next line out of the buffer: as much as there is of one too long, and None at the end."""
+        try:
+            if not buffer:
+                buffer += await self._stream.receive()
+            if b"\n" not in buffer:
+                with anyio.fail_after(MESSAGE_TIMEOUT_S):
+                    while b"\n" not in buffer and len(buffer) <= MAX_MESSAGE_BYTES:
+                        buffer += await self._stream.receive()
+        except anyio.EndOfStream:
+            if not buffer:
+                return None
+        end = buffer.find(b"\n") if b"\n" in buffer else len(buffer)
+        line = bytes(buffer[:end])
+        del buffer[: end + 1]
+        return line
 
     async def _reply_on_line(self, message: Message, responses: list[Response], later: list[Request]) -> None:
         if reply := message.reply(responses + await self._answer_later(later)):
@@ -124,11 +141,14 @@ class _Connection:
                 return await self._turn_away(
                     True, error.error_status_hint, jsonrpc.INVALID_REQUEST, str(error)
                 )
-            if request.target.partition(b"?")[0] != b"/rpc" or request.method != b"POST":
-                status = 405 if request.target == b"/rpc" else 404
+            except TimeoutError:
+                return await self._turn_away(True, 408, jsonrpc.INVALID_REQUEST, TOO_SLOW)
+            is_ours = request.target.partition(b"?")[0] == b"/rpc"
+            if not is_ours or request.method != b"POST":
+                status = 405 if is_ours else 404
                 return await self._turn_away(True, status, jsonrpc.INVALID_REQUEST, "use POST /rpc")
             message = jsonrpc.parse(body)
-            responses, later = self._answer_now(message)
+            responses, later = await self._answer_now(message)
             reply = message.reply(responses + await self._answer_later(later))
             await self._send(_http_response(http, 200 if reply else 204, reply or b""))
             if http.our_state is not h11.DONE:
@@ -145,7 +165,7 @@ class _Connection:
             elif http.they_are_waiting_for_100_continue:
                 await self._send(http.send(h11.InformationalResponse(status_code=100, headers=[])))
             else:
-                with anyio.fail_after(MESSAGE_TIMEOUT_S if request else None):
+                with anyio.fail_after(MESSAGE_TIMEOUT_S if request or http.trailing_data[0] else None):
                     http.receive_data(await self._stream.receive())
             promised = int(dict(request.headers).get(b"content-length", 0)) if request else 0
             if max(promised, len(body)) > MAX_MESSAGE_BYTES:
@@ -153,15 +173,20 @@ class _Connection:
         assert request is not None
         return request, bytes(body)
 
-    def _answer_now(self, message: Message) -> tuple[list[Response], list[Request]]:
+    async def _answer_now(self, message: Message) -> tuple[list[Response], list[Request]]:
         responses, later = [], []
         for item in message.items:
+            if message.is_batch:
+                await anyio.lowlevel.checkpoint()  # a long batch must not keep the others out
             if not isinstance(item, Request):
                 responses.append(item)
-            elif (response := self._engine.answer(item)) is None:
+            elif item.id == api.REQUEST_ID and self._has_hung_up():
+                continue
+            elif (response := self._engine.answer(item)) is None and self._polls < MAX_POLLS_PER_CONNECTION:
+                self._polls += 1
                 later.append(item)
             elif not item.is_notification:
-                responses.append(response)
+                responses.append(response or jsonrpc.failure(item.id, jsonrpc.REFUSED, TOO_MANY))
         return responses, later
 
     async def _answer_later(self, requests: list[Request]) -> list[Response]:
@@ -169,15 +194,14 @@ class _Connection:
 
         async def answer(request: Request) -> None:
             response = await self._engine.answer_later(request, self._has_hung_up)
+            self._polls -= 1
             if not request.is_notification:
                 responses.append(response)
 
         if requests:
-            self._polls += 1
             async with anyio.create_task_group() as group:
                 for request in requests:
                     group.start_soon(answer, request)
-            self._polls -= 1
         return responses
 
     def _has_hung_up(self) -> bool:
@@ -203,5 +227,6 @@ class _Connection:
 def _http_response(http: h11.Connection, status: int, body: bytes) -> bytes:
     headers = [("content-type", "application/json"), ("content-length", str(len(body)))] if body else []
     headers += [("allow", "POST")] if status == 405 else []
+    headers += [("connection", "close")] if status >= 400 else []
     events = (h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage())
     return b"".join(http.send(event) or b"" for event in events)

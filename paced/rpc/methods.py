@@ -8,10 +8,12 @@ from typing import Any, get_type_hints
 import msgspec
 
 from paced import __version__
+from paced.claude.text import printable
 from paced.core.state import Refusal
 from paced.rpc import asking, command, feeding, gating, steering
 from paced.rpc.call import Call, Params
 from paced.rpc.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, REFUSED, RpcError
+from paced.rpc.shapes import Affected, Budgets, CommandAnswer, Leased, LeaseEnded
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class Method:
         try:
             return msgspec.convert(raw, self.params)
         except msgspec.ValidationError as error:
-            raise RpcError(INVALID_PARAMS, f"invalid params: {error}") from None
+            raise RpcError(INVALID_PARAMS, f"invalid params: {printable(str(error)[:300])}") from None
 
     def run(self, call: Call, params: Params) -> Any:
         try:
@@ -89,6 +91,16 @@ METHODS = {
     "command": _method(command.run),
     "rpc.discover": Method(discover, Params, dict[str, Any]),
 }
+
+
+def with_warning(result: Any, warning: str) -> Any:
+    """An answer that a person reads, saying also that what it acknowledges may not last."""
+    if not isinstance(result, Affected | Budgets | CommandAnswer | Leased | LeaseEnded):
+        return result
+    return msgspec.structs.asdict(result) | {
+        "warning": warning,
+        "text": f"{result.text}\nWarning: {warning}.",
+    }
 
 
 def find(name: str) -> Method:

@@ -1,6 +1,9 @@
 """config.toml."""
 
+import contextlib
 import tomllib
+from dataclasses import replace
+from typing import Any
 
 from paced.claude.text import printable
 from paced.core.config import Config, ConfigError, parse_config
@@ -8,11 +11,23 @@ from paced.store import text_file
 from paced_client import paths
 
 
+def _table() -> dict[str, Any]:
+    return tomllib.loads(text_file.read(paths.config_file())[0].decode("utf-8-sig"))
+
+
+def completed(stored: Config) -> Config:
+    """The last good settings from state.json, with the two that it leaves out taken from a rejected file."""
+    for key in ("folders", "notify_command"):
+        with contextlib.suppress(OSError, ValueError, RecursionError, KeyError):
+            stored = replace(stored, **{key: getattr(parse_config({key: _table()[key]}), key)})
+    return stored
+
+
 def load() -> Config:
     """The settings, or the defaults if there is no file. Raises ConfigError."""
     path = paths.config_file()
     try:
-        return parse_config(tomllib.loads(text_file.read(path)[0].decode("utf-8-sig")))
+        return parse_config(_table())
     except FileNotFoundError:
         return Config()
     except OSError as error:

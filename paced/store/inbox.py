@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
@@ -16,16 +17,21 @@ from typing import get_args
 import msgspec
 
 from paced.core import events as ev
+from paced.store import text_file
 from paced_client import paths
 
-MAX_ENTRIES = 400  # in a file; costs are running totals, so the older routine entries can go
+MAX_ENTRIES = 200  # in a file, before it is thinned
+MAX_ORDERS = 2000  # holds, budgets, priorities and leases, which are never thinned away
 MAX_FILES = 1000
+KEPT_OF_EACH_KIND = 20
 _KINDS: dict[str, type[ev.Event]] = {kind.__name__: kind for kind in get_args(ev.Event)}
-_ROUTINE = ("Push", "Admit", "Report", "Withdraw")
+_ORDERS = (ev.HoldByHand, ev.Release, ev.SetPriority, ev.SetBudget, ev.Acquire, ev.EndLease)
+_ORDERS_FILE = "control.jsonl"
 
 
-class _Line(msgspec.Struct):
+class _Line(msgspec.Struct, kw_only=True):
     id: str
+    place: int = 0
     at: float
     kind: str
     event: msgspec.Raw
@@ -33,6 +39,7 @@ class _Line(msgspec.Struct):
 
 class Entry(msgspec.Struct):
     id: str
+    place: int  # in the order of events, which `at` cannot give: a clock can step back
     at: float
     event: ev.Event
 
@@ -62,47 +69,80 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def files() -> list[Path]:
-    return sorted(Path(paths.inbox_dir()).glob("*.jsonl"))
-
-
-def _lines(path: Path) -> list[_Line]:
-    found = []
+def files(folder: str) -> list[Path]:
     with contextlib.suppress(OSError):
-        for raw in path.read_bytes().splitlines():
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):  # its writer was killed
-                found.append(msgspec.json.decode(raw, type=_Line))
-    return found
+        return sorted(Path(folder).glob("*.jsonl"))
+    return []
 
 
-def read(found: list[Path], skip: list[str]) -> list[Entry]:
-    """Their entries, oldest first."""
-    entries, done = [], set(skip)
-    for line in (line for path in found for line in _lines(path) if line.id not in done):
-        with contextlib.suppress(KeyError, msgspec.DecodeError):
-            entries.append(Entry(line.id, line.at, msgspec.json.decode(line.event, type=_KINDS[line.kind])))
-    return sorted(entries, key=lambda entry: entry.at)
+def read(found: list[Path]) -> list[Entry]:
+    """Their entries, in the order in which they were made."""
+    entries = []
+    for path in found:
+        with contextlib.suppress(OSError):
+            for raw in path.read_bytes().splitlines():
+                with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, KeyError):  # a damaged line
+                    line = msgspec.json.decode(raw, type=_Line)
+                    event = msgspec.json.decode(line.event, type=_KINDS[line.kind])
+                    entries.append(Entry(line.id, line.place, line.at, event))
+    return sorted(entries, key=lambda entry: (entry.place, entry.at))
 
 
-def append(event: ev.Event, at: float) -> None:
+def append(folder: str, event: ev.Event, place: int, at: float) -> None:
     """Raises OSError."""
-    caller = getattr(event, "caller", None)
-    owner = caller.session if caller and caller.session else "control"
-    path = Path(paths.inbox_dir(), hashlib.sha256(owner.encode()).hexdigest()[:16] + ".jsonl")
+    caller, is_order = getattr(event, "caller", None), isinstance(event, _ORDERS)
+    owner = "" if caller is None else caller.session or ""
+    path = Path(
+        folder, _ORDERS_FILE if is_order else hashlib.sha256(owner.encode()).hexdigest()[:16] + ".jsonl"
+    )
     os.makedirs(paths.home(), mode=0o700, exist_ok=True)
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    lines = _lines(path)
-    if len(lines) >= MAX_ENTRIES:
-        # The first entries stay too: they hold the cost that a budget counts from.
-        middle = lines[4 : -MAX_ENTRIES // 2]
-        kept = [line for line in middle if line.kind not in _ROUTINE][-MAX_ENTRIES // 4 :]
-        lines = lines[:4] + kept + lines[-MAX_ENTRIES // 2 :]
-    elif not lines and len(found := files()) >= MAX_FILES:
-        min(found, key=lambda each: each.stat().st_mtime).unlink()
-    lines.append(
-        _Line(os.urandom(6).hex(), at, type(event).__name__, msgspec.Raw(msgspec.json.encode(event)))
+    entries = read([path])
+    if len(entries) >= MAX_ENTRIES:
+        entries = _standing(entries, at) if is_order else _latest(entries)
+    if len(entries) >= MAX_ORDERS and not isinstance(event, ev.Release | ev.EndLease):
+        raise OSError(0, f"{MAX_ORDERS} changes are waiting for the daemon, which is the limit")
+    if not entries and len(found := files(folder)) >= MAX_FILES:
+        min((each for each in found if each.name != _ORDERS_FILE), key=os.path.getmtime).unlink()
+    entries.append(Entry(os.urandom(6).hex(), place, at, event))
+    _write(path, entries, durable=is_order)
+
+
+def _latest(entries: list[Entry]) -> list[Entry]:
+    """Costs are running totals, so the first entries and the last of each kind say nearly everything."""
+    later: Counter[type] = Counter()
+    kept = []
+    for entry in reversed(entries[4:]):
+        later[type(entry.event)] += 1
+        if later[type(entry.event)] <= KEPT_OF_EACH_KIND:
+            kept.append(entry)
+    return entries[:4] + kept[::-1]
+
+
+def _standing(entries: list[Entry], now: float) -> list[Entry]:
+    """Without leases that are over, and with only the last of any order that was given twice."""
+    kept: dict[object, Entry] = {}
+    for entry in entries:
+        event = entry.event
+        if isinstance(event, ev.Acquire):
+            if now < entry.at + event.ttl_s:
+                kept.setdefault(event.lease, entry)
+        elif isinstance(event, ev.EndLease) and event.lease in kept:
+            del kept[event.lease]
+        else:
+            kept[event] = entry
+    return sorted(kept.values(), key=lambda entry: entry.place)
+
+
+def _write(path: Path, entries: list[Entry], durable: bool) -> None:
+    lines = (
+        {
+            "id": each.id,
+            "place": each.place,
+            "at": each.at,
+            "kind": type(each.event).__name__,
+            "event": each.event,
+        }
+        for each in entries
     )
-    draft = path.with_suffix(".new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(msgspec.json.Encoder().encode_lines(lines))
-    draft.replace(path)
+    text_file.replace(str(path), msgspec.json.Encoder().encode_lines(lines), durable)

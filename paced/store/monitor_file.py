@@ -12,9 +12,11 @@ class UnreadableError(Exception):
     """The message names the file and the cause."""
 
 
-def read_object(path: str, max_bytes: int = text_file.MAX_FILE_BYTES) -> tuple[dict[str, Any], float]:
+def read_object(
+    path: str, max_bytes: int = text_file.MAX_FILE_BYTES, may_wait: bool = False
+) -> tuple[dict[str, Any], float]:
     try:
-        raw, written_at = text_file.read(path, max_bytes)
+        raw, written_at = text_file.read(path, max_bytes, may_wait)
         content = json.loads(raw)
     except OSError as error:
         raise UnreadableError(f"{path} cannot be read: {error.strerror}") from None

@@ -1,7 +1,5 @@
 """state.json: the daemon's memory across restarts, and what clients read when the socket fails."""
 
-import contextlib
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +7,7 @@ import msgspec
 
 from paced.core.config import Config
 from paced.core.state import State
+from paced.store import text_file
 
 FORMAT = 1
 MAX_STATE_BYTES = 256 << 20
@@ -42,28 +41,25 @@ def load(path: str) -> Stored | None:
             raw = file.read()
     except FileNotFoundError:
         return None
+    return decode(raw, path)
+
+
+def decode(raw: bytes, path: str) -> Stored:
     try:
         found = msgspec.json.decode(raw, type=_Header).format
         if found > FORMAT:
             raise NewerFormatError(f"{path} has format {found}, and this paced knows {FORMAT}; upgrade paced")
-        return msgspec.json.decode(raw, type=Stored)
+        stored = msgspec.json.decode(raw, type=Stored)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise CorruptError(f"{path} is damaged: {error}") from None
+    state = stored.state
+    if any(each.session not in state.sessions for each in (*state.waiting.values(), *state.flying.values())):
+        raise CorruptError(f"{path} is damaged: it has a request without its session")
+    return stored
 
 
 def save(path: str, stored: Stored, durable: bool) -> None:
     """Replace the file atomically. Raises OSError, leaving the old one whole."""
     private = replace(stored.config, folders={}, notify_command="")  # these name the user's folders
     raw = msgspec.json.encode(msgspec.structs.replace(stored, config=private))
-    draft = f"{path}.new"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(raw)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise
+    text_file.replace(path, raw, durable)

@@ -1,0 +1,65 @@
+"""A hook's wait for a hold to end."""
+
+import os
+import signal
+import time
+from typing import Any
+
+from paced_client import api, terminal
+
+POLL_S = 10.0
+LOOK_S = 1.0  # a hook outlives a Claude Code that is killed outright, so it has to look
+GRACE_S = 60.0  # errors for longer than an upgrade takes are a bug of ours, and the work goes on
+
+
+class _Abandoned(BaseException):
+    """Nobody is left to hear the answer."""
+
+
+def wait(params: dict[str, Any], reply: dict[str, Any], parent: int, claude: int) -> dict[str, Any] | None:
+    """The reply that ends the hold, or None if the session was interrupted or has gone."""
+
+    def look(number: int, frame: object) -> None:
+        if number != signal.SIGALRM or os.getppid() != parent or (claude and not _is_running(claude)):
+            _listen(signal.SIG_IGN)
+            raise _Abandoned
+
+    try:
+        _listen(look)
+        signal.setitimer(signal.ITIMER_REAL, LOOK_S, LOOK_S)
+        while reply["waiting"]:
+            if reply["notice"] and claude:
+                terminal.say(claude, reply["notice"])
+            reply = _ask_again(params | {"known": reply["waiting"], "held_until_at": reply["until_at"]})
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        _listen(signal.SIG_DFL)
+    except _Abandoned:
+        api.call("hook", **params, withdraw=True)
+        return None
+    return reply
+
+
+def _listen(handler: Any) -> None:
+    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, handler)
+
+
+def _ask_again(params: dict[str, Any]) -> dict[str, Any]:
+    give_up_at = time.monotonic() + GRACE_S
+    while True:
+        try:
+            return api.call("hook", **params, wait_s=POLL_S)
+        except Exception:  # a daemon at a limit, or a package that is half replaced, must not end a hold
+            if time.monotonic() > give_up_at:
+                raise
+            time.sleep(LOOK_S)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True

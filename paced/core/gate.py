@@ -13,7 +13,7 @@ and a request whose prompt cache is about to expire may pass.
 
 from dataclasses import dataclass
 
-from paced.core import accounts, budgets, ledger, readings, room, sessions
+from paced.core import accounts, budgets, ledger, readings, room, runs, sessions
 from paced.core.config import PRIORITIES
 from paced.core.effects import HoldBegan, HoldEnded, Stopped, Wake
 from paced.core.events import MAIN
@@ -166,16 +166,18 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
         holds.append(pace)
     if holds:
         # Readings on their way may yet make room. Only a wait that is already a hold is not in doubt.
-        certain = session.hold or any(
-            hold.reason == "pace" or (hold.used_pct or 0) >= line_pct for hold in holds
-        )
-        return room.longest(holds) if certain or not _recent(m, lane) else QUEUE
+        recent = [] if session.hold else _recent(m, lane)
+        if any(hold.reason == "pace" or (hold.used_pct or 0) >= line_pct for hold in holds):
+            recent = [each for each in recent if each.granted_at == lane.account.probes.last_at]  # a probe
+        return QUEUE if recent else room.longest(holds)
     if tests_estimate:
         return None
+    if session.account is None and any(each.session == session.id for each in _recent(m, lane)):
+        return QUEUE  # until its first answer says which account it is on; nobody else need wait for that
     crowded = any(pct + lane.flying_usd * each.pct_per_usd >= line_pct for each, pct in alone)
     cooling = 0 <= ticket.cold_at - m.now < SLOW_START_PATIENCE_S  # its turn would come too dear
-    if (lane.blocked and not cooling) or crowded or _starting_slowly(m, ticket, session, lane):
-        lane.blocked = lane.blocked or session.account is not None
+    if (lane.blocked and not cooling) or crowded or _starting_slowly(m, ticket, lane):
+        lane.blocked = True
         return QUEUE
     return None
 
@@ -218,17 +220,15 @@ def _recent(m: Moment, lane: _Lane) -> list[Ticket]:
     return [ticket for ticket in lane.flying if ticket.granted_at > since_at and ticket.route == "mod"]
 
 
-def _starting_slowly(m: Moment, ticket: Ticket, session: Session, lane: _Lane) -> bool:
+def _starting_slowly(m: Moment, ticket: Ticket, lane: _Lane) -> bool:
     if ticket.route == "hook":
         return False
     cold_limit_usd = DEAR_COLD_PCT / ledger.pct_per_usd(lane.account, FIVE_HOUR) if ticket.cold_usd else 0.0
-    if len(lane.flying) < lane.account.width and session.account and ticket.cold_usd <= cold_limit_usd:
+    if len(lane.flying) < lane.account.width and ticket.cold_usd <= cold_limit_usd:
         return False
     recent = _recent(m, lane)
-    return (
-        len(recent) >= lane.account.width
-        or (session.account is None and any(each.session == session.id for each in recent))
-        or (ticket.cold_usd > cold_limit_usd and any(each.cold_usd > cold_limit_usd for each in recent))
+    return len(recent) >= lane.account.width or (
+        ticket.cold_usd > cold_limit_usd and any(each.cold_usd > cold_limit_usd for each in recent)
     )
 
 
@@ -292,7 +292,7 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
     """Whether this hold ends the work instead of pausing it."""
     if hold.reason in ("budget", "no_pool", "no_meter") or hold == session.stop:
         return True
-    if session.caller.terms.at_reserve == "stop" and hold.reason in ("reserve", "limit", "pace"):
+    if hold.reason in runs.LIFTED_BY_TIME and runs.stops_at_reserve(session, hold):
         return True
     left_s = (hold.until_at or m.now) - m.now
     if hold.window:  # a reset that looks further off than this is a clock that lags

@@ -54,7 +54,7 @@ def admit(m: Moment, event: Admit) -> Admission:
         ticket = _enter(m, key, event, session)
     ticket.asked_at = m.now
     if key in state.flying:
-        ticket.collected = True
+        ticket.collected = sessions.agent(session, event.agent).busy = True
         cap = m.config.effort_cap if ticket.budgets else None
         advice = guard.advise(m, session, event.agent) if event.route == "hook" else ()
         return Admission("go", effort_cap=cap, advice=advice)
@@ -68,10 +68,12 @@ def admit(m: Moment, event: Admit) -> Admission:
 
 def _enter(m: Moment, key: str, event: Admit, session: Session) -> Ticket:
     state = m.state
-    if key not in state.waiting and len(state.waiting) >= MAX_WAITERS:
+    crowded = key not in state.waiting and len(state.waiting) >= MAX_WAITERS
+    if crowded and sessions.priority(m, session) != "foreground":
         raise Refusal(f"{MAX_WAITERS} requests are waiting, which is the limit")
     state.flying.pop(key, None)
     agent = sessions.agent(session, event.agent)
+    agent.busy = False
     ticket = Ticket(session.id, event.agent, event.request, event.route, m.now, m.now)
     ticket.held_until_at = event.held_until_at
     tokens = event.context_tokens or agent.context_tokens
@@ -136,6 +138,8 @@ def withdraw(m: Moment, event: Withdraw) -> None:
     key = ticket_key(session.id, event.agent)
     m.state.waiting.pop(key, None)
     m.state.flying.pop(key, None)
+    if agent := session.agents.get(event.agent):
+        agent.busy = False
     if event.done and event.agent != MAIN:
         retire(m, session, event.agent)
     m.changed = True

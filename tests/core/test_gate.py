@@ -1,0 +1,622 @@
+"""The gate's promises, on the core alone."""
+
+import pytest
+
+from paced.core import events as ev
+from paced.core import gate as core_gate
+from paced.core import requests
+from paced.core.effects import HoldBegan, HoldEnded, Stopped, WindowReset
+from paced.core.state import Hold, Refusal
+from tests.core.gate_world import HOUR, START, Gate, R, W
+
+PATIENT = {"max_wait_s": 8 * 24 * HOUR}
+
+
+def at(five_hour, week=20, **config):
+    gate = Gate(**config)
+    gate.climb(five_hour, week)
+    return gate
+
+
+def count(gate, kind):
+    return sum(isinstance(each, kind) for each in gate.effects)
+
+
+# Priorities
+
+
+@pytest.mark.parametrize(
+    ("five_hour", "week", "hold"),
+    [
+        (88, 20, None),
+        (50, 88, None),
+        (90, 20, Hold("reserve", "five_hour", 90, R)),
+        (50, 90, Hold("reserve", "seven_day", 90, W)),
+        (95, 95, Hold("reserve", "seven_day", 95, W)),
+        (100, 20, Hold("limit", "five_hour", 100, R)),
+    ],
+)
+def test_background_work_is_held_at_either_reserve_until_the_later_reset(five_hour, week, hold):
+    gate = at(five_hour, week, **PATIENT)
+    gate.ask("a")
+    assert gate.admission.hold == hold
+
+
+@pytest.mark.parametrize(("five_hour", "week"), [(99, 20), (50, 99), (100, 100)])
+def test_foreground_work_is_never_held(five_hour, week):
+    gate = at(five_hour, week, **PATIENT)
+    gate.join("me", terminal=True)
+    assert gate.ask("a") != "go"
+    assert gate.ask_all("me", "me/1", "me/2") == ["go"] * 3
+
+
+def test_a_terminal_left_alone_becomes_background():
+    gate = at(92)
+    gate.join("me", terminal=True)
+    gate.work("me", 92, 20)
+    gate.wait(19 * 60)
+    gate.work("me", 92, 20)
+    gate.wait(2 * 60)
+    assert gate.ask("me") == "reserve"
+
+
+def test_the_reserve_is_kept_even_seconds_before_the_reset():
+    gate = at(90)
+    gate.now = R - 5
+    assert gate.ask("a") == "reserve"
+
+
+def test_a_sessions_own_reserve_moves_its_line_alone():
+    gate = at(75)
+    gate.join("careful", reserve_pct=30)
+    assert gate.ask_all("careful", "a") == ["reserve", "go"]
+
+
+def test_idle_work_waits_for_the_pace_line_to_catch_up_with_the_week():
+    gate = at(20, week=44)
+    gate.join("idler", priority="idle")
+    assert gate.ask_all("idler", "a") == ["pace", "go"]
+    gate.report("a", 20, 44)
+    caught_up_at = W - 0.56 * 168 * HOUR
+    gate.ask("idler")
+    assert gate.admission.hold.until_at == pytest.approx(caught_up_at)
+    gate.wait(caught_up_at - gate.now - 1)
+    assert gate.flying() == []
+    gate.wait(2)
+    assert gate.flying() == ["idler"]
+
+
+def test_idle_work_behind_the_pace_line_still_keeps_the_reserve():
+    gate = at(90, week=10)
+    gate.join("idler", priority="idle")
+    assert gate.ask("idler") == "reserve"
+
+
+# What fits
+
+
+def test_requests_that_ask_together_are_counted_together():
+    gate = at(87)
+    answers = gate.ask_all(*"abcdefghijklmnop")
+    assert 3 <= answers.count("go") <= 8  # three points, at a quarter each and a margin
+    assert set(answers) == {"go", "queue"}
+    assert count(gate, HoldBegan) == 0
+
+
+def test_spend_that_no_reading_shows_yet_is_counted():
+    gate = at(88)
+    gate.work("a", 88, 20, usd=1.0)
+    assert gate.ask("b") == "reserve"
+
+
+def test_a_lost_report_is_made_good_by_the_next_ask():
+    gate = at(88)
+    assert gate.ask("a") == "go"
+    gate.lose_report("a", usd=1.0)
+    assert gate.ask("a") == "reserve"
+    assert gate.flying() == []
+
+
+def test_a_hold_is_announced_once_and_ends_by_itself_at_the_reset():
+    gate = at(90)
+    assert gate.ask("a") == "reserve"
+    gate.wait(R - gate.now - 1)
+    assert (gate.flying(), count(gate, HoldBegan), count(gate, HoldEnded)) == ([], 1, 0)
+    gate.woken()
+    gate.now = R
+    gate.step(ev.Tick())
+    assert (gate.woken(), gate.ask("a"), count(gate, HoldEnded)) == ({"a"}, "go", 1)
+
+
+def test_hooks_are_gated_on_other_sessions_readings_and_their_grants_expire():
+    gate = at(88)
+    assert [gate.ask(name, route="hook") for name in "abcde"].count("go") in (2, 3)
+    gate.work("teacher", 90, 20)
+    gate.wait(61)
+    assert (gate.flying(), gate.ask("e", route="hook")) == ([], "reserve")
+
+
+def test_accounts_do_not_hold_each_other():
+    gate = at(95)
+    gate.join("other", directory="work")
+    assert gate.ask_all("a", "other") == ["reserve", "go"]
+
+
+# Wrong estimates
+
+
+def run_until_held(gate, name, level_pct, each_pct=0.25):
+    while gate.ask(name) == "go":
+        gate.report(name, int(level_pct), 20)
+        level_pct += each_pct
+    return level_pct
+
+
+def test_one_very_dear_request_does_not_hold_its_agent_far_below_the_line():
+    gate = at(70)
+    gate.work("a", 70, 20, usd=4.8)
+    assert 88 <= run_until_held(gate, "a", 82) <= 90
+
+
+def test_dollars_that_cost_few_points_do_not_hold_work_for_good():
+    gate = at(40)
+    gate.work("a", 40, 20, usd=50)
+    assert 88 <= run_until_held(gate, "a", 41) <= 90
+
+
+@pytest.mark.parametrize(
+    "readings", [(10, 70), (10, 10, 35, 60), (10, 10, 30, 50, 50, 70), (10, 14, 14, 18, 18, 82)]
+)
+def test_leaps_from_another_device_do_not_hold_work_far_below_the_line(readings):
+    gate = Gate()
+    for reading in readings:
+        gate.work("a", reading, 20)
+    assert 88 <= run_until_held(gate, "a", readings[-1]) <= 90
+
+
+@pytest.mark.parametrize("each_pct", [1, 2, 3, 5, 9])
+@pytest.mark.parametrize("from_pct", [40, 41, 42, 43])
+def test_requests_that_really_are_dear_stop_short_of_the_line(each_pct, from_pct):
+    assert 89 - 3 * each_pct <= run_until_held(Gate(), "a", from_pct, each_pct) <= 90
+
+
+def test_an_estimate_is_not_tested_for_ever_by_requests_that_bring_no_reading():
+    gate = at(80)
+    gate.work("a", 80, 20, usd=5)
+    for _ in range(core_gate.MAX_UNANSWERED):
+        gate.work("a")
+    assert gate.ask("a") == "reserve"
+
+
+# Order
+
+
+def test_waiting_is_ordered_by_priority_and_then_by_who_has_spent_least():
+    gate = at(30)
+    gate.join("idler", priority="idle")
+    for name, requests_made in (("rich", 3), ("poor", 1), ("middling", 2)):
+        for _ in range(requests_made):
+            gate.work(name, 30, 20)
+    gate.wait(700)
+    assert gate.ask_all("first", "idler", "rich", "middling", "poor") == ["go"] + ["queue"] * 4
+    order = ["first"]
+    for _ in range(4):
+        gate.report(order[-1])  # with no reading, so that one goes at a time
+        order += gate.flying()
+    assert order == ["first", "poor", "middling", "rich", "idler"]
+
+
+def test_many_subagents_earn_a_session_no_more_turns():
+    gate = at(30)
+    gate.work("many", 30, 20)
+    gate.work("one", 30, 20, usd=0.15)
+    gate.wait(700)
+    gate.ask_all("first", "many/1", "many/2", "many/3", "one")
+    gate.report("first", 30, 20)
+    assert gate.flying() == ["many/1", "one"]
+
+
+def test_a_dear_request_in_the_queue_is_not_starved_by_cheap_ones():
+    gate = at(85)
+    assert gate.ask_all("a", "b", "c", "d") == ["go"] * 4
+    assert gate.ask("dear", context_tokens=200_000) == "queue"
+    assert gate.ask("cheap") == "queue"
+    for name in "abcd":
+        gate.report(name, 85, 20, usd=0.01)
+    assert "dear" in gate.flying()
+
+
+def test_a_request_that_cannot_fit_keeps_nobody_waiting():
+    gate = at(85)
+    assert gate.ask("dear", context_tokens=500_000) == "reserve"
+    assert gate.ask("cheap") == "go"
+
+
+# Slow start
+
+
+def widths(gate, five_hour):
+    """How many of eight agents are let out in each round."""
+    found = []
+    for _ in range(4):
+        gate.ask_all(*"abcdefgh")
+        out = gate.flying()
+        found.append(len(out))
+        for name in out:
+            gate.report(name, five_hour, 20)
+    return found
+
+
+def test_knowing_nothing_one_request_goes_and_each_reading_lets_out_one_more():
+    assert widths(Gate(), 10) == [1, 2, 4, 8]
+
+
+def test_the_start_is_slow_after_a_reset():
+    gate = at(90)
+    gate.now = R - 1
+    gate.work("teacher", 90, 20)
+    assert gate.ask_all(*"abcdefgh") == ["reserve"] * 8
+    gate.wait(1)
+    gate.five_hour_resets_at = R + 5 * HOUR
+    assert widths(gate, 0) == [1, 2, 4, 8]
+
+
+@pytest.mark.parametrize(("silence_s", "expected"), [(500, [8, 8, 8, 8]), (700, [1, 2, 4, 8])])
+def test_the_start_is_slow_after_a_long_silence(silence_s, expected):
+    gate = at(30)
+    gate.wait(silence_s)
+    assert widths(gate, 30) == expected
+
+
+def test_a_new_session_sends_one_request_until_its_account_is_known():
+    gate = at(30)
+    assert gate.ask_all("a/1", "a/2", "b") == ["go", "queue", "go"]
+    gate.report("a/1", 30, 20)
+    assert gate.flying() == ["a/2", "b"]
+
+
+def test_a_first_reading_past_the_line_costs_one_request():
+    gate = Gate()
+    gate.ask_all(*"abcd")
+    gate.report("a", 93, 20)
+    assert gate.ask_all(*"abcd") == ["reserve"] * 4
+
+
+def test_a_slow_first_request_does_not_keep_the_rest_waiting_long():
+    gate = Gate()
+    assert gate.ask_all("a", "b", "c") == ["go", "queue", "queue"]
+    gate.wait(61)
+    assert gate.flying() == ["a", "b"]
+
+
+# The prompt cache
+
+
+@pytest.mark.parametrize(
+    ("pause_s", "ttl_s", "answer"), [(200, 300, "go"), (400, 300, "reserve"), (400, 3600, "go")]
+)
+def test_a_cold_cache_counts_in_the_estimate(pause_s, ttl_s, answer):
+    gate = at(86)
+    gate.work("a", 86, 20, context=400_000)
+    gate.wait(pause_s)
+    assert gate.ask("a", cache_ttl_s=ttl_s) == answer
+
+
+def large_sessions_due_at_the_reset(names):
+    gate = at(80)
+    for name in names:
+        gate.work(name, 80, 20, context=400_000)
+    gate.work("teacher", 90, 20)
+    gate.ask_all(*names)
+    gate.wait(R - gate.now)
+    gate.five_hour_resets_at = R + 5 * HOUR
+    return gate
+
+
+def test_dear_resumes_go_one_at_a_time_with_a_reading_between():
+    gate = large_sessions_due_at_the_reset("abcd")
+    for turn, name in enumerate("abcd"):
+        assert gate.flying() == [name]
+        gate.report(name, 6 * turn, 20, usd=2.6, context=400_000)
+
+
+def test_a_resumed_agent_is_not_left_in_the_queue_until_its_cache_is_cold_again():
+    gate = large_sessions_due_at_the_reset("abcdefghij")
+    gate.report("a", 0, 20, usd=2.6, context=400_000)
+    gate.ask("a")
+    for turn, name in enumerate("bcdefg", 1):
+        gate.wait(49)
+        gate.report(name, 6 * turn, 20, usd=2.6, context=400_000)
+    assert "a" in gate.flying()
+
+
+# Stops
+
+
+def test_a_headless_run_stops_at_once_where_it_would_wait_for_the_week():
+    gate = at(50, week=90)
+    gate.join("terminal", terminal=True, priority="background")
+    assert gate.ask_all("terminal", "a/1", "a") == ["reserve", "stop", "stop"]
+    assert gate.admission.hold == Hold("reserve", "seven_day", 90, W)
+    assert count(gate, Stopped) == 1
+
+
+@pytest.mark.parametrize(("max_wait_s", "answer"), [(0, "stop"), (HOUR, "stop"), (2 * HOUR, "reserve")])
+def test_a_sessions_own_max_wait_decides_between_a_hold_and_a_stop(max_wait_s, answer):
+    gate = at(90)
+    gate.join("a", max_wait_s=max_wait_s)
+    assert gate.ask("a") == answer
+
+
+def test_a_run_is_not_stopped_on_an_estimate_while_a_reading_is_on_its_way():
+    gate = at(88, max_wait_s=0)
+    assert gate.ask_all("a", "b") == ["go", "go"]
+    gate.report("a", 88, 20, usd=1.0)
+    assert gate.ask("c") == "queue"
+
+
+# Probes and drops
+
+
+def held_for_the_week(*names, context=0):
+    gate = at(50, week=96, **PATIENT)
+    for name in names:
+        assert gate.ask(name, context_tokens=context) == "reserve"
+    return gate
+
+
+def probe_hours(gate):
+    hours = []
+    for hour in range(1, 96):
+        gate.wait(HOUR)
+        for name in gate.flying():
+            hours.append(hour)
+            gate.report(name, week=96)
+            gate.ask(name)
+    return hours
+
+
+def test_a_weekly_hold_sends_a_probe_after_five_hours_and_backs_off():
+    assert probe_hours(held_for_the_week("a", "b")) == [5, 15, 35, 75]
+
+
+def test_the_probe_is_the_smallest_waiting_request():
+    gate = held_for_the_week("large", context=100_000)
+    gate.ask("small", context_tokens=1000)
+    gate.wait(5 * HOUR)
+    assert gate.flying() == ["small"]
+
+
+def test_probes_spend_at_most_a_weekly_point_in_all():
+    gate = Gate(**PATIENT)
+    gate.join("teacher", priority="foreground")
+    for number in range(41):  # a request is a quarter of a weekly point
+        gate.work("teacher", 10 + number, 86 + number // 4)
+    gate.ask("a")
+    assert probe_hours(gate) == [5, 15]
+
+
+def test_a_probe_that_finds_the_week_cleared_frees_everyone():
+    gate = held_for_the_week("a", "b", "c")
+    gate.wait(5 * HOUR)
+    for _ in range(2):  # one low reading could be a glitch
+        (probe,) = gate.flying()
+        gate.report(probe, week=2)
+        gate.ask(probe)
+        gate.wait(1)
+    assert gate.flying()
+    assert all(session.hold is None for session in gate.state.sessions.values())
+
+
+def test_runs_that_meet_a_stale_weekly_reading_wait_for_the_probe_before_they_stop():
+    gate = at(50, week=96)
+    gate.wait(6 * HOUR)
+    assert gate.ask_all("a", "b", "c") == ["go", "queue", "queue"]
+    for _ in range(2):
+        gate.wait(10)
+        gate.report(gate.flying()[0], week=2)
+    assert gate.flying()
+    assert count(gate, Stopped) == 0
+
+
+def test_runs_stop_once_the_probe_confirms_the_week():
+    gate = at(50, week=96)
+    gate.wait(6 * HOUR)
+    gate.ask_all("a", "b")
+    gate.report("a", week=96)
+    assert gate.ask_all("a", "b") == ["stop", "stop"]
+
+
+def test_a_confirmed_drop_lifts_a_hold_at_once():
+    gate = at(95)
+    assert gate.ask("a") == "reserve"
+    gate.work("teacher", 2, 20)
+    gate.work("teacher", 2, 20)
+    assert gate.flying() == ["a"]
+
+
+def test_a_passing_zero_costs_one_request_and_lifts_no_hold():
+    gate = at(95)
+    gate.ask_all("a", "b")
+    gate.work("teacher", 0, 20)
+    gate.wait(1)
+    assert gate.flying() == ["a"]
+    gate.report("a", 95, 20)
+    gate.wait(60)
+    assert (gate.ask_all("a", "b"), count(gate, WindowReset)) == (["reserve", "reserve"], 0)
+
+
+def test_held_siblings_follow_a_login_to_another_account():
+    gate = at(80)
+    gate.work("a", 95, 20)
+    assert gate.ask("a") == "reserve"
+    gate.five_hour_resets_at, gate.week_resets_at = R + HOUR, W - 72 * HOUR
+    gate.work("teacher", 5, 10)
+    assert gate.flying() == ["a"]
+
+
+def test_a_new_plans_window_lifts_the_hold():
+    gate = at(100)
+    assert gate.ask("a") == "limit"
+    gate.five_hour_resets_at = R + 3 * HOUR
+    gate.work("teacher", 0, 20)
+    assert gate.flying() == ["a"]
+
+
+# Refusals
+
+
+def test_a_429_at_the_limit_is_sent_again_after_the_reset():
+    gate = at(50)
+    gate.ask("a/1")
+    assert gate.report("a/1", 100, 20, refused=True).retry
+    assert gate.ask("a/1") == "limit"
+    gate.wait(R - gate.now)
+    assert gate.flying() == ["a/1"]
+
+
+def test_a_429_below_the_limit_is_retried_ever_more_slowly_and_then_given_up():
+    gate = at(60)
+    gate.ask("a")
+    waits_s = []
+    while gate.report("a", 60, 20, refused=True).retry:
+        assert gate.ask("a") == "retry"
+        waits_s.append(gate.admission.hold.until_at - gate.now)
+        gate.wait(waits_s[-1] + 1)
+        assert gate.flying() == ["a"]
+    assert waits_s == [5, 30, 120, 600, 1800]
+    assert count(gate, Stopped) == 1
+
+
+def test_one_sessions_429_holds_no_other_and_leaves_the_meter_alone():
+    gate = at(60)
+    gate.ask("a")
+    gate.report("a", 60, 20, refused=True)
+    assert gate.ask_all("a", "b") == ["retry", "go"]
+    assert [each.windows["five_hour"].used_pct for each in gate.state.accounts.values()] == [60]
+
+
+def test_a_terminals_main_thread_is_left_to_auto_continue_but_its_subagents_are_not():
+    gate = at(99)
+    gate.join("me", terminal=True)
+    gate.ask_all("me", "me/1")
+    assert [gate.report(name, 100, 20, refused=True).retry for name in ("me", "me/1")] == [False, True]
+
+
+@pytest.mark.parametrize(("hold_on_credits", "answer"), [(False, "go"), (True, "limit")])
+def test_paid_credits_are_announced_and_stopping_them_is_a_setting(hold_on_credits, answer):
+    gate = at(99, hold_on_credits=hold_on_credits)
+    gate.ask_all("teacher/1", "teacher/2")
+    assert [gate.report(name, 100, 20).began_credits for name in ("teacher/1", "teacher/2")] == [False, True]
+    assert gate.ask("teacher") == answer
+
+
+# Expiry and repeats
+
+
+def test_asking_twice_takes_one_place():
+    gate = at(50)
+    assert gate.ask_all("a", "a") == ["go", "go"]
+    assert gate.flying() == ["a"]
+
+
+def test_reporting_twice_counts_once():
+    gate = at(50)
+    gate.work("a", 50, 20)
+    (account,) = gate.state.accounts.values()
+    before = (account.spent_usd, account.requests.count, account.width)
+    gate.step(gate.last_report)
+    assert (account.spent_usd, account.requests.count, account.width) == before
+
+
+def test_a_grant_that_is_never_reported_gives_its_room_back():
+    gate = at(88)
+    answers = dict(zip("abcdefgh", gate.ask_all(*"abcdefgh"), strict=True))
+    gone = {name for name, answer in answers.items() if answer == "go"}
+    gate.wait(901)
+    assert gate.flying()
+    assert not gone & set(gate.flying())
+
+
+def test_a_waiter_that_stops_asking_is_forgotten_with_its_hold():
+    gate = at(90)
+    gate.ask("a")
+    gate.now += 61
+    gate.step(ev.Tick())
+    assert (gate.state.waiting, count(gate, HoldEnded)) == ({}, 1)
+
+
+def test_a_grant_that_nobody_collects_passes_to_the_next_in_line():
+    gate = Gate()
+    gate.ask_all("a", "dead", "c")
+    gate.report("a")
+    assert gate.flying() == ["dead"]
+    gate.now += 31
+    assert gate.ask("c") == "go"
+
+
+def test_an_interrupted_request_frees_its_place_at_once():
+    gate = Gate()
+    caller = gate.join("a")
+    gate.ask_all("a", "b")
+    gate.step(ev.Withdraw(caller))
+    assert gate.flying() == ["b"]
+
+
+def test_a_hold_outlives_a_daemon_that_lost_its_state():
+    gate = Gate()
+    assert gate.ask("a", held_until_at=R) == "reserve"
+    gate.wait(R - START)
+    assert gate.flying() == ["a"]
+
+
+def test_waiters_past_the_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(requests, "MAX_WAITERS", 2)
+    gate = at(90)
+    gate.ask_all("a", "b")
+    with pytest.raises(Refusal, match="2 requests are waiting"):
+        gate.ask("c")
+
+
+def test_foreground_work_is_served_however_many_wait(monkeypatch):
+    monkeypatch.setattr(requests, "MAX_WAITERS", 2)
+    gate = at(90)
+    gate.ask_all("a", "b")
+    assert gate.ask("teacher") == "go"
+
+
+# Clocks
+
+
+def test_after_a_suspend_past_the_reset_work_starts_slowly_and_is_not_stopped():
+    gate = at(90)
+    gate.ask_all("a", "b")
+    gate.now += 8 * HOUR
+    assert gate.ask_all("a", "b") == ["go", "queue"]
+
+
+def test_a_clock_that_steps_back_neither_lifts_a_hold_nor_turns_it_into_a_stop():
+    gate = at(90)
+    gate.ask("a")
+    gate.now -= 5 * HOUR
+    assert gate.ask("a") == "reserve"
+    gate.now = R
+    assert gate.ask("a") == "go"
+
+
+def test_a_clock_that_steps_back_does_not_prolong_a_grant_or_a_retry():
+    gate = Gate()
+    gate.ask("a")
+    gate.report("a", 50, 20, refused=True)
+    assert gate.ask("lost") == "go"
+    gate.now -= 3 * HOUR
+    assert gate.ask("a") == "go"
+    assert gate.flying() == ["a"]
+
+
+def test_a_clock_that_jumps_ahead_and_is_put_right_brings_the_hold_back():
+    gate = at(90)
+    gate.now += 3 * HOUR
+    gate.step(ev.Tick())
+    gate.now -= 3 * HOUR
+    assert gate.ask("a") == "reserve"

@@ -1,0 +1,216 @@
+"""Seeded fleets against the real core, with invariants checked after every step."""
+
+import json
+import math
+from dataclasses import replace
+
+import msgspec
+import pytest
+from click.testing import CliRunner
+
+from paced.cli.simulate import command
+from paced.core import ledger
+from paced.core.effects import HoldBegan, HoldEnded, Spent, Stopped, Wake
+from paced.core.events import Admit, Tick
+from paced.core.requests import ticket_key
+from paced.core.state import State
+from paced.simulate.governors import Paced, Threshold
+from paced.simulate.scenario import CHARGINGS, Scenario, fleets
+from paced.simulate.score import jain, score
+from paced.simulate.world import World
+
+MIXED = Scenario(seed=11, windows=8, agents=(1, 50), cost_pct=(0.02, 0.35))
+
+
+class Invariants:
+    def __init__(self):
+        self.state = None
+        self.crashes = 0
+
+    def __call__(self, state, event, outcome, now):
+        if state is not self.state:  # a restart takes the daemon back to what it had saved
+            self.crashes += self.state is not None
+            self.state, self.flying, self.held, self.spent_usd = state, None, None, None
+        assert not state.waiting.keys() & state.flying.keys()
+        assert all(ticket.hold for ticket in state.waiting.values()), "a wait has no reason"
+        assert not any(isinstance(each, Stopped) for each in outcome.effects), "work was ended"
+        self._check_grants(state, event, outcome, now)
+        self._check_holds(state, outcome)
+        self._check_ledger(state, outcome)
+        if isinstance(event, Tick) and not state.flying:
+            assert all(each.hold.reason != "queue" for each in state.waiting.values()), (
+                "a queue behind nothing"
+            )
+
+    def _check_grants(self, state, event, outcome, now):
+        flying = {(key, ticket.request) for key, ticket in state.flying.items()}
+        for key, _ in flying - self.flying if self.flying is not None else ():
+            assert Wake(key) in outcome.effects, "a grant woke nobody"
+            windows = state.accounts[state.flying[key].account].windows.values()
+            assert all(each.used_pct < 90 or each.doubts for each in windows if each.is_live(now))
+        self.flying = flying
+        if isinstance(event, Admit):
+            has_grant = ticket_key(event.caller.session, event.agent) in state.flying
+            assert has_grant == (outcome.reply.action == "go")
+
+    def _check_holds(self, state, outcome):
+        held = {key for key, session in state.sessions.items() if session.hold}
+        if self.held is not None:
+            for effect in outcome.effects:
+                if isinstance(effect, HoldBegan):
+                    assert effect.session not in self.held and effect.until_at
+                    self.held.add(effect.session)
+                elif isinstance(effect, HoldEnded):
+                    self.held.remove(effect.session)
+            assert self.held == held, "a hold began or ended unannounced"
+        self.held = held
+
+    def _check_ledger(self, state, outcome):
+        (account,) = state.accounts.values()
+        if self.spent_usd is not None:
+            usd = sum(each.usd for each in outcome.effects if isinstance(each, Spent))
+            assert math.isclose(account.spent_usd, self.spent_usd + usd)
+        self.spent_usd = account.spent_usd
+        assert math.isclose(account.spent_usd, sum(each.spent_usd for each in state.sessions.values()))
+        for name in account.windows:
+            assert 0 < ledger.pct_per_usd(account, name) < math.inf
+            assert ledger.unshown_usd(account, name) >= 0
+
+
+def run(fleet):
+    watch = Invariants()
+    try:
+        tallies = World(fleet, Paced(fleet, watch)).run()
+    except Exception as error:
+        error.add_note(f"seed {fleet.scenario.seed}: {fleet}")
+        raise
+    assert msgspec.json.decode(msgspec.json.encode(watch.state), type=State) == watch.state
+    return tallies
+
+
+def tallies_of(scenario):
+    return [tally for fleet in fleets(scenario) for tally in run(fleet)]
+
+
+def four_by_four(**settings):
+    scenario = Scenario(seed=12, windows=2, sigma=0, **settings)
+    return replace(fleets(scenario)[0], sessions=4, agents_per_session=4)
+
+
+def test_mixed_fleets_use_their_allowance_fairly_and_stop_at_the_line():
+    scenario = replace(MIXED, windows=24)
+    found = score(tallies_of(scenario), 90)
+    assert (found.refusals, found.windows_within_a_point) == (0, 24), scenario
+    assert found.used_share.median >= 0.97, scenario
+    assert found.fairness.median >= 0.95, scenario
+
+
+def test_every_fleet_has_the_demand_to_reach_the_wall():
+    for scenario in (MIXED, replace(MIXED, windows=2, agents=(1, 1), cost_pct=(0.02, 0.02))):
+        for fleet in fleets(scenario):
+            assert all(tally.refusals for tally in World(fleet, Threshold()).run()), fleet
+
+
+@pytest.mark.parametrize(
+    ("disturbance", "highest_pct"),
+    [
+        ({"lost_share": 0.2}, 91),
+        ({"restarts": 10}, 91),
+        ({"clock_jump_s": 600}, 91),
+        ({"dollar_spread": 10}, 91),
+        ({"dear_share": 0.02}, 95),
+        ({"unseen_pct": 10}, 95),
+        ({"lost_share": 0.1, "restarts": 5, "clock_jump_s": 600, "dear_share": 0.02, "unseen_pct": 10}, 95),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value, dict) else "",
+)
+def test_a_disturbed_fleet_neither_hits_the_wall_nor_stalls(disturbance, highest_pct):
+    scenario = replace(MIXED, seed=13, windows=4, cost_pct=(0.15, 0.35), **disturbance)
+    for tally in tallies_of(scenario):
+        assert tally.refusals == 0, scenario
+        assert 87 <= tally.end_pct <= highest_pct, scenario
+
+
+@pytest.mark.parametrize("charging", CHARGINGS)
+@pytest.mark.parametrize("start_pct", [60, 85, 86, 87, 88, 89])
+def test_four_sessions_of_four_land_at_the_line(charging, start_pct):
+    for request_s, dollar_spread in ((0.05, 1), (0.05, 10), (20, 1), (20, 10)):
+        fleet = four_by_four(
+            start_pct=start_pct, charging=charging, request_s=request_s, dollar_spread=dollar_spread
+        )
+        (tally,) = run(replace(fleet, windows=1))
+        assert 87 <= tally.end_pct <= 91, fleet
+
+
+@pytest.mark.parametrize("charging", CHARGINGS)
+def test_every_session_goes_again_after_the_reset(charging):
+    fleet = four_by_four(start_pct=85, charging=charging, request_s=1)
+    _, after = run(fleet)
+    assert after.resumed_s <= 1, fleet
+    assert jain(after.session_pct) >= 0.95, fleet
+
+
+def test_the_disturbances_really_happen():
+    def heard(**disturbance):
+        fleet, watch, steps = four_by_four(cache_ttl_s=86400, **disturbance), Invariants(), []
+
+        def record(state, event, outcome, now):
+            watch(state, event, outcome, now)
+            steps.append((type(event).__name__, now))
+
+        tallies = World(fleet, Paced(fleet, record)).run()
+        spent_pct = sum(sum(tally.session_pct) for tally in tallies)
+        times = [now for _, now in steps]
+        return {
+            "crashed": watch.crashes > 0,
+            "went back": times != sorted(times),
+            "lost": sum(kind == "Report" for kind, _ in steps) < round(spent_pct / 0.35),
+            "shared": sum(tally.end_pct for tally in tallies) - spent_pct > 1,
+        }
+
+    assert not any(heard().values())
+    assert all(heard(restarts=10, clock_jump_s=600, lost_share=0.1, unseen_pct=10).values())
+
+
+def test_jains_index_runs_from_one_in_n_to_one():
+    assert (jain([3, 3, 3, 3]), jain([8, 0, 0, 0]), jain([1, 3])) == (1, 0.25, 0.8)
+
+
+def simulate(*arguments):
+    return CliRunner().invoke(command, arguments, env={"COLUMNS": "200"})
+
+
+def test_the_demo_fits_80_columns_and_shows_paced_keeping_the_line():
+    lines = simulate().stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    none, threshold, paced = next(line for line in lines if "over the line" in line).split()[-3:]
+    assert int(none) >= int(threshold) > int(paced) == 0
+
+
+def test_the_seed_decides_the_result():
+    first, again, other = (
+        json.loads(simulate("--json", "--windows", "1", "--agents", "2-9", "--seed", seed).stdout)[
+            "governors"
+        ]
+        for seed in "778"
+    )
+    assert first == again != other
+    assert first["paced"]["windows"] == 1
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "limits"),
+    [
+        ("--agents", "0", "1 to 200"),
+        ("--agents", "9-3", "1 to 200"),
+        ("--agents", "2.5", "whole number"),
+        ("--windows", "10001", "1 to 10000"),
+        ("--cost", "nan", "0.01 to 5"),
+        ("--lost", "2", "0 to 1"),
+        ("--unseen", "", "0 to 100"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_limits(flag, value, limits):
+    result = simulate(flag, value)
+    assert result.exit_code != 0
+    assert flag in result.stderr and limits in result.stderr

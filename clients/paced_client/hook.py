@@ -21,7 +21,13 @@ def run(arguments: list[str]) -> int:
 
         launch.ensure_daemon()
     params = {"payload": codec.slim(payload, 1), "env": env}
-    reply = api.call("hook", **params)
+    try:
+        reply = api.call("hook", **params)
+    except api.PacedError as error:
+        if error.code != api.REFUSED:
+            raise
+        stdio.write(2, f"paced: {error}\n".encode())  # a limit, which is no bug and stops no work
+        return 0
     pid = env.get("CLAUDE_PID", "")
     claude = int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 10 else 0
     if reply["waiting"]:
@@ -31,8 +37,6 @@ def run(arguments: list[str]) -> int:
         if last is None:
             return 0
         reply = last
-    if reply["output"]:
-        stdio.write(1, codec.dumps(reply["output"]))
     if claude and (reply["notice"] or reply["end_run"]):
         from paced_client import terminal
 
@@ -40,4 +44,6 @@ def run(arguments: list[str]) -> int:
             terminal.say(claude, reply["notice"])
         if reply["end_run"]:
             terminal.end_run(claude)
+    if reply["output"]:
+        stdio.write(1, codec.dumps(reply["output"]))
     return 0

@@ -20,6 +20,14 @@ def say(claude_pid: int, text: str) -> None:
 
 def end_run(claude_pid: int) -> None:
     """A run that a hook refuses exits 0. After SIGTERM it exits non-zero, and can be resumed."""
+    job = os.path.basename(os.environ.get("CLAUDE_JOB_DIR", ""))
+    if job and os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli":
+        # A background session: its service would take a signal for a crash.
+        quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
+        os.waitpid(
+            os.posix_spawnp("claude", ["claude", "stop", job], os.environ, file_actions=quiet, setsid=True), 0
+        )
+        return
     with contextlib.suppress(ProcessLookupError):
         os.kill(claude_pid, signal.SIGTERM)
         # Answering at once would race the signal to a clean exit. Claude Code ends this hook as it goes.

@@ -70,7 +70,8 @@ class Speaker:
         """Why, until when and how to lift it."""
         lift = f"`paced release {session.id[:8]}`"
         if not session.caller.headless:
-            lift = "type a prompt or /paced go" if session.caller.terms.at_reserve == "wait" else "/paced go"
+            lift = "/paced go" if session.route == "mod" else lift
+            lift = f"type a prompt, or {lift}" if session.caller.terms.at_reserve == "wait" else lift
         return f"Held {self.until(hold)}: {self.why(hold)}. To go on now: {lift}."
 
     def question(self, hold: Hold) -> str:

@@ -5,7 +5,7 @@ from paced.core import events as ev
 from paced.core import meter
 from paced.core.config import PRIORITIES
 from paced.core.state import Refusal
-from paced.rpc import asking, steering
+from paced.rpc import asking, gating, steering
 from paced.rpc.call import Call
 from paced.rpc.gating import ModParams
 from paced.rpc.shapes import CommandAnswer
@@ -25,7 +25,7 @@ class CommandParams(ModParams):
 
 def run(call: Call, params: CommandParams) -> CommandAnswer:
     """Carry out `/paced ARGS` for a session."""
-    caller, _ = call.identify(params, params.session)
+    caller, speaker = call.identify(params, params.session)
     call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage)))
     session = call.m.state.sessions[caller.session or ""]
     word, rest = (*params.args.split(maxsplit=1), "", "")[:2]
@@ -33,9 +33,8 @@ def run(call: Call, params: CommandParams) -> CommandAnswer:
         answer = _run(call, params, session.id, word.lower(), rest.strip())
     except (Refusal, ValueError) as error:
         answer = CommandAnswer(str(error), failed=True)
-    reading = meter.tightest(call.m, session)
-    answer.status = budget_text.status(reading) if reading else None
-    answer.budgeted = reading is not None
+    told = gating.tell(call, caller, speaker)
+    answer.status, answer.budgeted = told.status, told.budgeted
     return answer
 
 

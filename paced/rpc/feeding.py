@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import textwrap
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from paced.claude import budget_text, environment, hooks, line, payloads, values
 from paced.claude.notices import Speaker
-from paced.core import accounts, meter, requests, sessions, usage, verdict
+from paced.core import accounts, meter, requests, runs, sessions, usage, verdict
 from paced.core import events as ev
 from paced.core.config import ConfigError, restyled
 from paced.core.control import Welcome
@@ -37,7 +38,7 @@ class HookParams(Params):
 def push(call: Call, params: PushParams) -> Line:
     """Take in a status-line payload, and answer with the line to show."""
     payload, folder = params.payload, payloads.folder(params.payload)
-    caller, _ = call.identify(params, payload.get("session_id"), folder)
+    caller, speaker = call.identify(params, payload.get("session_id"), folder)
     topic = payloads.label(payload.get("session_name"), folder)
     if payload:
         caller = caller if caller.session else replace(caller, session=f"unnamed-{caller.directory[:8]}")
@@ -64,7 +65,11 @@ def push(call: Call, params: PushParams) -> Line:
     if params.wrapped:
         return Line(line.badge(view, config, colour))
     width = int(columns) if columns.isascii() and columns.isdigit() and len(columns) < 6 else 0
-    return Line(line.render(view, config, width or None, colour))
+    rows = [line.render(view, config, width or None, colour)]
+    session = call.m.state.sessions.get(caller.session or "")
+    if session and session.hold and session.route == "hook":  # a waiting hook has no other way to speak
+        rows += textwrap.wrap(speaker.held(session, session.hold), max(20, (width or 200) - config.margin))
+    return Line("\n".join(rows))
 
 
 def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
@@ -132,6 +137,11 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
                 f"paced ignores {each}." for each in speaker.problems if "PACED_BUDGET" not in each
             )
             return HookAnswer(hooks.for_the_user(problems), notice=problems if caller.headless else None)
+        case "Stop" | "SubagentStop":  # hooked by `paced run` alone
+            session = call.m.state.sessions.get(caller.session)
+            if session and session.route == "hook":
+                call.apply(ev.Withdraw(caller, agent, done=True))
+                return HookAnswer(end_run=runs.ends_now(session))
         case "SessionEnd":
             call.apply(ev.End(caller, cleared=payload.get("reason") == "clear"))
         case "StopFailure" if payload.get("error") == "rate_limit":
@@ -147,7 +157,10 @@ def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Adm
         return HookAnswer(hooks.with_context("PreToolUse", speaker.advice(admission.advice)))
     if admission.action == "stop":
         reason = speaker.stopped(session, hold)
-        return _ending(event.caller, hooks.stop_at_tool(reason), reason)
+        answer = _ending(event.caller, hooks.stop_at_tool(reason), reason)
+        if runs.ends_when_quiet(session):
+            answer.end_run = runs.ends_now(session)
+        return answer
     if hold.reason == params.known:
         call.wait_for = requests.ticket_key(session.id, event.agent)
     news = event.caller.headless and hold.reason not in (params.known, "queue")

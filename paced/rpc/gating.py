@@ -7,7 +7,7 @@ from msgspec import Meta
 from paced.claude import budget_text, environment, payloads
 from paced.claude.notices import Speaker
 from paced.core import events as ev
-from paced.core import meter, requests
+from paced.core import meter, requests, runs
 from paced.core.control import Welcome
 from paced.core.effects import Reason
 from paced.core.guard import Advice
@@ -69,7 +69,7 @@ def _session(call: Call, caller: ev.Caller) -> Session:
     return call.m.state.sessions[caller.session or ""]
 
 
-def _told(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
+def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
     session = _session(call, caller)
     reading = meter.tightest(call.m, session)
     told = Told(context=speaker.advice(advice) or None, budgeted=reading is not None)
@@ -87,7 +87,7 @@ def start(call: Call, params: StartParams) -> Told:
     caller, speaker = _identify(call, params)
     compacted = params.agent if params.compacted else None
     call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted))
-    return _told(call, caller, speaker)
+    return tell(call, caller, speaker)
 
 
 def end(call: Call, params: EndParams) -> Told:
@@ -102,7 +102,7 @@ def prompt(call: Call, params: PromptParams) -> Told:
     welcome: Welcome = call.apply(
         ev.Prompt(caller, params.by_person, "mod", payloads.mod_cost_usd(params.usage))
     )
-    told = _told(call, caller, speaker, welcome.advice)
+    told = tell(call, caller, speaker, welcome.advice)
     told.refusal = speaker.stopped(_session(call, caller), welcome.refusal) if welcome.refusal else None
     return told
 
@@ -153,7 +153,7 @@ def report(call: Call, params: ReportParams) -> Told:
         continues=params.continues,
     )
     receipt: requests.Receipt = call.apply(event)
-    told = _told(call, caller, speaker, receipt.advice)
+    told = tell(call, caller, speaker, receipt.advice)
     told.retry = receipt.retry
     if receipt.began_credits:
         told.note = (
@@ -166,9 +166,10 @@ def withdraw(call: Call, params: WithdrawParams) -> Told:
     """An agent was interrupted while it waited, or has finished its turn."""
     caller, speaker = _identify(call, params)
     call.apply(ev.Withdraw(caller, params.agent, params.done, payloads.mod_cost_usd(params.usage)))
-    told, reading = _told(call, caller, speaker), meter.tightest(call.m, _session(call, caller))
+    told, reading = tell(call, caller, speaker), meter.tightest(call.m, _session(call, caller))
     if reading and params.done and params.agent == ev.MAIN:
         told.note = budget_text.closing(reading)
+    told.end_run = params.done and not caller.headless and runs.ends_now(_session(call, caller))
     return told
 
 

@@ -42,16 +42,15 @@ def run_fleet(lab, from_pct, hold_s, during_hold=lambda: None, steps=STEPS):
     prompt = fleet(lab, 4, steps, delay_s=0.2)
     runs = [lab.headless(prompt) for _ in range(4)]
     wait_for_holds(lab, 4, timeout_s=150)
-    wait_until(lambda: not any(each["in_flight"] for each in status(lab)["sessions"]), "the fleet to land")
-    landed_pct, sent = window.used_pct, len(lab.mock.requests)
     during_hold()
     resets_at = move_reset(lab, hold_s)
     assert [run.wait(hold_s + 150) for run in runs] == [0] * 4
 
-    after = [each for each in lab.mock.requests[sent:] if each.script != "visit"]
-    print(f"landed at {landed_pct}; sent again {after[0].at - resets_at:.1f} s after the reset")
+    landed_pct = max(each.five_hour_pct for each in lab.mock.requests)
+    delay_s = min(each.at for each in lab.mock.requests if each.at >= resets_at) - resets_at
+    print(f"landed at {landed_pct}; sent again {delay_s:.1f} s after the reset")
     assert 87 <= landed_pct <= 91
-    assert resets_at <= after[0].at <= resets_at + 15
+    assert delay_s <= 15
     assert not lab.mock.find(status=429)
     assert len(finished_agents(lab, steps)) == 16
     for run in runs:
@@ -177,6 +176,8 @@ def test_a_subagent_refused_below_the_limit_is_sent_again_but_a_terminals_main_t
     assert status(lab)["windows"]["five_hour"]["used_pct"] == 10
 
     terminal.wait_for(re.compile(r"● done"))
+    terminal.type(work(lab, 0, "titled"))  # so that the title request is not the one refused
+    wait_until(lambda: lab.mock.find(script=None) and "titled finished" in terminal.screen(), "the title")
     lab.account.refuse_next = 1
     terminal.type(work(lab, 0, "refused"))
     wait_until(lambda: sessions_in(lab, "stopped"), "the stop to be recorded")

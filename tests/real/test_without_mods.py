@@ -55,7 +55,7 @@ def test_a_terminal_hears_advice_is_held_when_left_alone_and_is_freed_by_a_promp
     old.configure("foreground_s = 4")
     terminal.type(work(old, 40, delay_s=1))
     wait_for_holds(old)
-    terminal.wait_for("paced status")
+    terminal.wait_for("Held until")
     terminal.type(work(old, 0, "typed"))
     wait_until(
         lambda: old.mock.find(script="typed") or status(old)["sessions"][0]["state"] == "working",

@@ -15,6 +15,7 @@ let linking: Promise<Link | undefined> | undefined
 let isInteractive = true
 let isBudgeted = false
 let isAsking = false
+let isInTurn = false
 let serial = 0
 let refusals = 0 // how many responses have been usage-limit 429s
 let ending: string | undefined // why this headless run must fail
@@ -48,6 +49,7 @@ export function registerGate(on: On) {
   on('turn.step', async function* ($, e, next) {
     if (!(await link($)) && !isBudgeted) return yield* next(e)
     const agent = e.agentId ?? 'main'
+    isInTurn ||= !e.agentId
     for (;;) {
       const about = { agent, request: `${e.turnId}:${e.index}:${++serial}`, model: e.model }
       let admitted = await admit($, about)
@@ -111,15 +113,12 @@ export function registerGate(on: On) {
     return answer
   })
 
-  on('tool.call', async ($, e, next) => {
-    const agent = e.agentId ?? 'main'
+  // Not `tool.call`: a tool starts while its reply is still streaming, before the report that brings the advice.
+  on('classic.PostToolBatch', async ($, e, next) => {
+    const [result, agent] = [await next(e), e.agent_id ?? 'main']
     const text = advice.get(agent)
-    if (!text) return next(e)
     advice.delete(agent)
-    const result = await next(e)
-    if (result.deny === undefined) return { ...result, context: [...(result.context ?? []), text] }
-    advice.set(agent, text)
-    return result
+    return text ? { ...result, additionalContext: [...(result.additionalContext ?? []), text] } : result
   })
 
   // Claude Code's own countdown is not this task's budget, and would contradict the meter.
@@ -133,9 +132,11 @@ export function registerGate(on: On) {
 
   on('turn.complete', async ($, e, next) => {
     advice.delete(e.agentId ?? 'main')
+    isInTurn &&= Boolean(e.agentId)
     const told = await tell($, 'withdraw', { agent: e.agentId ?? 'main', done: true })
     if (told?.note && isInteractive) $.ui.log(told.note)
     else if (!e.agentId) closing = told?.note ?? undefined
+    if (told?.end_run) $.clock.after(0, () => void runClient($, 'end', '', 0).catch(() => undefined))
     return next(e)
   })
 
@@ -153,8 +154,17 @@ export function registerGate(on: On) {
     isBudgeted = answer.budgeted
     showStatus($, answer.status)
     const { task } = answer
+    // A plugin's own prompt skips its `prompt.submit` hook, so the budget's protocol goes with the command.
+    const protocol = task && (await tell($, 'prompt', { by_person: true }))?.context
     if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
-    return { text: answer.text, isTextDisplayOnly: true, exitCode: answer.failed ? 1 : 0 }
+    // A command's text is not drawn until the turn ends, which under a hold is hours away.
+    const logs = isInteractive && isInTurn
+    if (logs) $.ui.log(answer.text)
+    return {
+      ...(!logs && { text: answer.text, isTextDisplayOnly: true }),
+      ...(protocol && { context: [protocol] }),
+      exitCode: answer.failed ? 1 : 0,
+    }
   })
 }
 
@@ -177,9 +187,10 @@ async function admit($: EngineInterface, about: object, last?: Admitted): Promis
 async function showHold($: EngineInterface, { text, question, reason }: Admitted) {
   if (!text) return
   showStatus($, text)
-  if (reason !== lastSaid) await (isInteractive ? $.ui.log(text) : say($, `[paced] ${text}`))
-  lastSaid = reason ?? undefined
   if (question && !isAsking) void ask($, question)
+  if (reason === lastSaid) return
+  lastSaid = reason ?? undefined // before the await, or each held agent would say it
+  await (isInteractive ? $.ui.log(text) : say($, `[paced] ${text}`))
 }
 
 async function resume($: EngineInterface) {

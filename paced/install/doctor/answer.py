@@ -94,12 +94,22 @@ def check_sessions(status: Status) -> Finding:
     live = [session for session in status.sessions if session.state != "ended"]
     if unmetered := [session.id[:8] for session in live if session.subscription and not session.metered]:
         return warning(
-            f"These headless sessions run without the mod, and bring no readings: {', '.join(unmetered)}.",
+            f"These headless sessions are unmetered, since without the mod they bring no readings: {', '.join(unmetered)}.",
             "Update Claude Code, and check that no managed setting blocks mods.",
         )
     outside = sum(not session.subscription for session in live)
     return ok(
         f"{len(live)} open" + (f", {outside} outside the subscription and not paced." if outside else ".")
+    )
+
+
+def check_stopped(status: Status) -> Finding:
+    stopped = [(each, each.hold) for each in status.sessions if each.state == "stopped" and each.hold]
+    if not stopped:
+        return ok("No session is left stopped.")
+    return warning(
+        " ".join(f"{session.id[:8]}: {hold.why}." for session, hold in stopped),
+        f"Resume with {', '.join(f'`claude --resume {session.id}`' for session, _ in stopped)}.",
     )
 
 

@@ -18,7 +18,7 @@ TASK_SIZES = ("small", "medium", "large", "open-ended")
 WAIT_FRESH_S = 15.0
 POLL_S = 0.5
 OFF = "PACED_OFF is set"
-EXIT_CODES = {-32603: EXIT_CRASH, -32000: 1}  # by JSON-RPC error: a bug, and a refusal
+EXIT_CODES = {api.INTERNAL_ERROR: EXIT_CRASH, api.REFUSED: 1}
 
 
 def run(arguments: list[str]) -> int:
@@ -68,7 +68,7 @@ def _parser() -> Parser:
     add = command(do_release).add_mutually_exclusive_group(required=True).add_argument
     add("lease", nargs="?")
     add("--lease", dest="named", metavar="LEASE")
-    for action in (do_hello, do_call, do_say):  # the mod's, and so not listed
+    for action in (do_hello, do_call, do_say, do_end):  # the mod's, and so not listed
         commands.add_parser(action.__name__[3:]).set_defaults(action=action)
     return parser
 
@@ -204,6 +204,11 @@ def do_call(options: argparse.Namespace) -> int:
         print(json.dumps({"result": api.call(request["method"], **request["params"])}))
     except api.PacedError as error:
         print(json.dumps({"error": {"code": error.code, "message": str(error)}}))
+    return 0
+
+
+def do_end(options: argparse.Namespace) -> int:
+    terminal.end_run(int(paths.getenv("CLAUDE_PID") or os.getppid()))
     return 0
 
 

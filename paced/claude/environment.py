@@ -90,7 +90,7 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
         priority = config.folder_priority(folder, home)
     return Terms(
         priority=priority,
-        reserve_pct=read("PACED_RESERVE", _reserve_pct),
+        reserve_pct=read("PACED_RESERVE", reserve_pct),
         max_wait_s=read("PACED_MAX_WAIT", duration_s),
         at_reserve=read("PACED_AT_RESERVE", lambda text: _one_of(text, get_args(AtReserve))) or "wait",
         budget=budget,
@@ -114,7 +114,7 @@ def _one_of(text: str, choices: tuple[T, ...]) -> T:
     raise ValueError(f"{text!r} is not one of {', '.join(map(str, choices))}")
 
 
-def _reserve_pct(text: str) -> float:
+def reserve_pct(text: str) -> float:
     if not re.fullmatch(r"\d{1,2}(\.\d+)? *%?", text) or float(text.rstrip(" %")) > 99:
         raise ValueError(f"{text!r} is not a percentage from 0 to 99")
     return float(text.rstrip(" %"))

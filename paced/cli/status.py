@@ -5,14 +5,17 @@ import msgspec
 
 from paced.claude import status_text
 from paced.cli.asking import ask_status, json_option
+from paced.run import jobs
 
 
 @click.command("status")
 @json_option
 def command(as_json: bool) -> None:
-    """Show usage, forecasts and sessions, and why any is held."""
+    """Show usage, forecasts, sessions and jobs, and why any is held."""
     status = ask_status()
     if as_json:
-        click.echo(msgspec.json.encode(status))
+        click.echo(msgspec.json.encode(msgspec.structs.asdict(status) | {"jobs": jobs.listed()}))
     else:
         click.echo(status_text.render(status, os.environ.get("TZ"), os.environ.get("CLAUDE_CODE_SESSION_ID")))
+        for job in jobs.listed():
+            click.echo(jobs.describe(job, status.now))

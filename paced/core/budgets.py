@@ -30,7 +30,7 @@ def adopt(m: Moment, session: Session) -> None:
             return
     current = budgets.get(session.budget or "")
     if current is None or current.spec != terms.budget:  # the same spec on `--resume` is the same budget
-        session.budget = f"run:{terms.run}" if terms.run else f"session:{session.id}"
+        session.budget = f"run:{terms.run.partition('.')[0]}" if terms.run else f"session:{session.id}"
         if not (terms.run and session.budget in budgets and budgets[session.budget].spec == terms.budget):
             _open(m, session.budget, terms.budget)
         m.changed = m.durable = True

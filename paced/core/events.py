@@ -28,7 +28,7 @@ class Terms:
     at_reserve: AtReserve = "wait"
     budget: BudgetSpec | None = None
     pool: str | None = None
-    run: str | None = None  # shared by every session under one `paced run`
+    run: str | None = None  # shared by every session under one `paced run`; OUTER.INNER if nested
     faulty: bool = False  # a budget was asked for and could not be read
     passes: dict[str, float] = field(default_factory=dict)  # consent given before the launch
 

@@ -71,7 +71,10 @@ def push(m: Moment, event: Push) -> bool:
         )
     _take(m, session, news, begun_at, event.cost_usd, None, responded or event.fresh)
     if responded and session.route != "mod":
-        session.active_at, session.stop, m.changed = m.now, None, True
+        session.active_at, m.changed = m.now, True
+        # A push can come after the hook that stopped the reply's tool, so it lifts only the provider's stop.
+        if session.stop and session.stop.reason in ("limit", "retry"):
+            session.stop = None
     return bool(news) or responded
 
 

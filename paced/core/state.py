@@ -80,6 +80,7 @@ class Agent:
     last_at: float | None = None
     context_tokens: int = 0
     reported: str = ""  # its last request
+    busy: bool = False  # from a grant until it asks again or finishes: a tool may be running
     refusals: int = 0  # in a row
     refused_at: float = 0.0
     told: dict[str, float] = field(default_factory=dict)  # advice given, and when

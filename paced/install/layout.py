@@ -34,6 +34,11 @@ def settings_file() -> Path:
     return claude_dir() / "settings.json"
 
 
+def managed_settings_file() -> Path:
+    folder = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+    return Path(folder, "managed-settings.json")
+
+
 def shipped(checkout_path: str) -> Path:
     """A folder of the repository, which a wheel carries inside the package."""
     package = Path(paced.__file__).parent

@@ -204,6 +204,7 @@ class Told(Struct):
     context: str | None = None  # for the model
     status: str | None = None  # under the prompt
     note: str | None = None  # in the transcript, for the person only
+    end_run: bool = False  # `paced run` has stopped the session, and its last agent is done
     budgeted: bool = False
 
 

@@ -20,6 +20,7 @@ export type Told = {
   context: string | null
   status: string | null
   note: string | null
+  end_run: boolean
   budgeted: boolean
 }
 

@@ -19,6 +19,7 @@ CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
     ("state file", answer.check_state_file),
     ("reading", answer.check_reading),
     ("sessions", answer.check_sessions),
+    ("stopped", answer.check_stopped),
     ("faults", answer.check_faults),
 ]
 

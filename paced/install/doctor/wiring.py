@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ MODS_SINCE = (2, 1, 288)
 BARE_PATH = "/usr/bin:/bin"
 RUN_TIMEOUT_S = 20
 RUN_SETUP = "Run `paced setup`."
-_MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 
 
 def check_settings(status: Status) -> Finding:
@@ -142,7 +140,7 @@ def _layers() -> Iterator[Path]:
     if (project / "settings.json").resolve() != layout.settings_file().resolve():
         yield project / "settings.json"
     yield project / "settings.local.json"
-    yield Path(_MANAGED, "managed-settings.json")
+    yield layout.managed_settings_file()
 
 
 def _try(command: list[str], env: dict[str, str]) -> tuple[bool, str]:

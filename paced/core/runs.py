@@ -1,0 +1,85 @@
+"""The decisions of `paced run`: when a stop ends a session, what counts as a stop, and when to resume."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from paced.core.effects import Reason
+from paced.core.events import AtReserve, Caller
+from paced.core.state import Hold, Session
+from paced.core.window import FIVE_HOUR, PACED_WINDOWS, Reading, WindowName
+
+LIFTED_BY_TIME: tuple[Reason, ...] = ("reserve", "limit", "pace")
+GRACE_S = 120.0  # Claude Code's own auto-continue comes about a minute after a reset
+
+
+def stops_at_reserve(session: Session, hold: Hold) -> bool:
+    """A hook cannot ask, so there a run's question becomes a stop, and `paced run` asks instead."""
+    terms = session.caller.terms
+    cannot_ask = session.route == "hook" and session.caller.attended and terms.run is not None
+    return terms.at_reserve == "stop" or (
+        terms.at_reserve == "ask" and cannot_ask and hold.reason == "reserve"
+    )
+
+
+def ends_when_quiet(session: Session) -> bool:
+    terms, stop = session.caller.terms, session.stop
+    return bool(terms.run and terms.at_reserve in ("stop", "ask") and stop and stop.reason in LIFTED_BY_TIME)
+
+
+def ends_now(session: Session) -> bool:
+    """Whether to end its process: not while any agent has a request out or a tool running."""
+    return ends_when_quiet(session) and not any(agent.busy for agent in session.agents.values())
+
+
+def is_our_stop(reason: Reason, headless: bool, at_reserve: AtReserve) -> bool:
+    """In a terminal, a refusal at the limit is the provider's doing, and Claude Code's to deal with."""
+    return headless or at_reserve == "stop" or reason not in ("limit", "retry")
+
+
+def reached(windows: Mapping[WindowName, Reading], line_pct: float) -> list[Hold]:
+    """The windows that are in the reserve, the last to reset first."""
+    found = [
+        Hold("reserve", name, reading.used_pct, reading.resets_at)
+        for name, reading in windows.items()
+        if name in PACED_WINDOWS and reading.used_pct >= line_pct
+    ]
+    return sorted(found, key=lambda hold: -(hold.until_at or 0))
+
+
+def asks_before_launch(caller: Caller) -> bool:
+    return caller.terms.at_reserve == "ask" and caller.terms.priority != "foreground" and not caller.api_key
+
+
+def next_reset_at(windows: Mapping[WindowName, Reading], line_pct: float) -> float | None:
+    """The reset to wait for, for a session that was closed before anything stopped it."""
+    if holds := reached(windows, line_pct):
+        return holds[0].until_at
+    return windows[FIVE_HOUR].resets_at if FIVE_HOUR in windows else None
+
+
+def is_another_reset(until_at: float, counted_at: float, now: float) -> bool:
+    """Sessions that wait side by side use up one of a job's resumes between them."""
+    return counted_at <= now < until_at
+
+
+@dataclass(slots=True)
+class Resume:
+    """One resume of one session. All its times are wall-clock, and it is asked again every tick."""
+
+    reset_at: float
+    grace_s: float
+    responses: int  # how many the session has had
+    wrapping_up: bool = False  # it was still at work, so what it does before the reset is no return
+    noticed_at: float | None = None
+
+    def step(self, responses: int, now: float) -> Literal["wait", "resume", "cancel"]:
+        if responses > self.responses and not (self.wrapping_up and now < self.reset_at):
+            return "cancel"
+        self.responses = responses
+        if now < self.reset_at:
+            self.noticed_at = None
+            return "wait"
+        # From when the reset is noticed: after a suspend, Claude Code has only just woken too.
+        self.noticed_at = min(self.noticed_at or now, now)
+        return "resume" if now - self.noticed_at >= self.grace_s else "wait"

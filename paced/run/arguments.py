@@ -1,0 +1,104 @@
+"""Reads as much of a `claude` command line as it takes to add to it, or to resume what it began."""
+
+import os
+from dataclasses import dataclass
+
+# Any other option is taken to have one value, if a word without a dash follows it.
+_SWITCHES = """
+    -p --print -c --continue --bg --background --bare --safe-mode --restricted --verbose --brief --chrome
+    --no-chrome --ide --desktop --tmux --fork-session --strict-mcp-config --no-session-persistence
+    --dangerously-skip-permissions --allow-dangerously-skip-permissions --allow-account-switch
+    --disable-slash-commands --exclude-dynamic-system-prompt-sections --forward-subagent-text
+    --include-hook-events --include-partial-messages --replay-user-messages --ax-screen-reader
+    -h --help -v --version
+""".split()  # noqa: SIM905
+_LISTS = """
+    --add-dir --allowedTools --allowed-tools --disallowedTools --disallowed-tools --tools --betas --file
+    --mcp-config
+""".split()  # noqa: SIM905
+_TEXTS = ("--system-prompt", "--append-system-prompt")  # their value may start with a dash
+_ONLY_AT_THE_START = """
+    -c --continue -r --resume --session-id --fork-session --from-pr --teleport -w --worktree --tmux --file
+    --input-format --replay-user-messages
+""".split()  # noqa: SIM905
+_STARTING_NO_SESSION = """
+    accept-program attach auth auto-mode daemon doctor gateway import install kill logs mcp plugin plugins
+    purge respawn rm setup-token stop ultrareview update upgrade
+""".split()  # noqa: SIM905
+
+Group = tuple[str, ...]  # an option with its values, or one word that is no option, or `--` and the rest
+
+
+def is_claude(program: str) -> bool:
+    return os.path.basename(program) == "claude"
+
+
+@dataclass(frozen=True)
+class Arguments:
+    groups: tuple[Group, ...]
+
+    @classmethod
+    def read(cls, words: list[str]) -> "Arguments":
+        groups, rest = [], list(words)
+        while rest:
+            word, size = rest[0], 1
+            if word == "--":
+                size = len(rest)
+            elif word in _TEXTS:
+                size = 2
+            elif word.startswith("-") and "=" not in word and _names(word)[-1] not in _SWITCHES:
+                most = len(rest) if word in _LISTS else min(2, len(rest))
+                while size < most and not rest[size].startswith("-"):
+                    size += 1
+            groups.append(tuple(rest[:size]))
+            del rest[:size]
+        return cls(tuple(groups))
+
+    @property
+    def words(self) -> list[str]:
+        return [word for group in self.groups for word in group]
+
+    @property
+    def subcommand(self) -> str | None:
+        first = next((group[0] for group in self.groups if not group[0].startswith("-")), None)
+        return first if first in ("agents", *_STARTING_NO_SESSION) and not self.is_headless else None
+
+    @property
+    def starts_sessions(self) -> bool:
+        return self.subcommand in (None, "agents") and not self.has("-h", "--help", "-v", "--version")
+
+    @property
+    def is_headless(self) -> bool:
+        return self.has("-p", "--print")
+
+    @property
+    def is_background(self) -> bool:
+        return self.has("--bg", "--background")
+
+    def has(self, *options: str) -> bool:
+        return any(_is(group, options) for group in self.groups)
+
+    def values(self, option: str) -> list[str]:
+        found = (group for group in self.groups if _is(group, (option,)))
+        return [value for group in found for value in (*group[0].split("=", 1)[1:], *group[1:])]
+
+    def without(self, *options: str) -> "Arguments":
+        return Arguments(tuple(group for group in self.groups if not _is(group, options)))
+
+    def resuming(self, session: str, prompt: str) -> list[str]:
+        """The same options, for a new prompt in that session."""
+        options = (group for group in self.without(*_ONLY_AT_THE_START).groups if group[0].startswith("-"))
+        kept = [word for group in options if group[0] != "--" for word in group]
+        headless = ["-p"] if self.is_headless and not Arguments.read(kept).is_headless else []
+        return [*headless, *kept, "--resume", session, prompt]
+
+
+def _names(word: str) -> list[str]:
+    """`-cp` is two options."""
+    if word.startswith("-") and word[1:].isalpha():
+        return [f"-{letter}" for letter in word[1:]]
+    return [word.partition("=")[0]]
+
+
+def _is(group: Group, options: tuple[str, ...]) -> bool:
+    return any(name in options for name in _names(group[0]))

@@ -52,6 +52,8 @@ def draw(chart: BurnUp, width: int, height: int) -> Text:
     ticks = _ticks(chart.name, opened_at, columns)
     plotext.xticks([column(at) for at, _ in ticks], [label for _, label in ticks])
 
+    dots = range(0, columns, 2)
+    mark(dots, [100 * x / (columns - 1) for x in dots], _PACE)
     now_x, used_pct = column(chart.curve[-1][0]), chart.curve[-1][1]
     ahead = range(round(now_x) + 1, columns)
     forecast, expected = chart.forecast, []
@@ -65,8 +67,6 @@ def draw(chart: BurnUp, width: int, height: int) -> Text:
             cells = range(round(low * (rows - 1) / 100), round(high * (rows - 1) / 100) + 1)
             mark([x] * len(cells), [100 * cell / (rows - 1) for cell in cells], _BAND)
             expected.append(middle)
-    dots = range(0, columns, 2)
-    mark(dots, [100 * x / (columns - 1) for x in dots], _PACE)
     if chart.reserve_pct:
         below_the_top_pct = 100 - max(chart.reserve_pct, 100 / (rows - 1))
         mark(range(columns), [below_the_top_pct] * columns, _RESERVE)

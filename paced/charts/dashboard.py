@@ -20,7 +20,7 @@ Curves = Mapping[WindowName, Sequence[tuple[float, float]]]
 GUTTER = 2
 MIN_PANEL_WIDTH = 36
 MAX_CHART_HEIGHT = 19
-ONCE_CHART_HEIGHT = 11
+ONCE_CHART_HEIGHT = 15
 HEADING_ROWS = 2
 KEPT_SESSION_ROWS = 3  # charts give way before the list gets shorter than this
 

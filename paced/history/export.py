@@ -6,34 +6,38 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import IO
 
+from paced.core.readings import DOUBTS_TO_DROP
 from paced.core.window import LENGTH_S, WindowName, same_window
 from paced.history.archive import Archive, Entry
 from paced.replay.trace import Row
 
-WITNESS = "confirmation"
+WITNESSES = ("confirmation-1", "confirmation-2")
 
 
 def trace(archive: Archive, from_at: float) -> Iterator[Row]:
     """The readings from that time on.
 
-    The core believes a drop, or a window that replaces a live one, only from two fresh readings, and the
-    history has just the second. So that push is given twice. Then, as a trace cannot say when a request
-    began, each session's next push goes without its cost, which is how a trace vouches for a reading.
+    The daemon believed some on evidence that a trace has no column for: a request's start, or a push that
+    was doubted and so not kept. Those are also given with no cost, which is how a trace vouches for a reading.
     """
     merged = heapq.merge(*(_entries(archive, name, from_at) for name in LENGTH_S), key=lambda each: each.at)
     latest: dict[WindowName, Entry] = {}
-    vouched: set[str | None] | None = None
+    heard: dict[tuple[str | None, WindowName], Entry] = {}
+    restarted_at = 0.0
     for (at, session), group in groupby(merged, key=lambda each: (each.at, each.session)):
-        push = list(group)
-        if any(_contradicts(latest.get(each.name), each) for each in push):
-            yield from (Row(at, each.name, each.read_pct, each.resets_at, WITNESS, None) for each in push)
-            vouched = set()
+        push, witnesses = list(group), 0
         for each in push:
-            cost_usd = each.cost_usd if vouched is None or session in vouched else None
-            latest[each.name] = each
-            yield Row(at, each.name, each.read_pct, each.resets_at, session, cost_usd)
-        if vouched is not None:
-            vouched.add(session)
+            before = latest.get(each.name)
+            if _contradicts(before, each):
+                witnesses, restarted_at = DOUBTS_TO_DROP, at
+            elif _is_news(before, each) and _looks_stale(heard.get((session, each.name)), each, restarted_at):
+                witnesses = max(witnesses, 1)
+            latest[each.name] = heard[session, each.name] = each
+        for witness in WITNESSES[:witnesses]:
+            yield from (Row(at, each.name, each.read_pct, each.resets_at, witness, None) for each in push)
+        yield from (
+            Row(at, each.name, each.read_pct, each.resets_at, session, each.cost_usd) for each in push
+        )
 
 
 def write_csv(rows: Iterable[Row], file: IO[str]) -> None:
@@ -61,6 +65,22 @@ def _contradicts(before: Entry | None, entry: Entry) -> bool:
     if before is None or entry.at >= before.resets_at:
         return False
     return entry.standing_pct < before.standing_pct or not same_window(before.resets_at, entry.resets_at)
+
+
+def _is_news(before: Entry | None, entry: Entry) -> bool:
+    return before is None or entry.at >= before.resets_at or entry.standing_pct != before.standing_pct
+
+
+def _looks_stale(previous: Entry | None, entry: Entry, restarted_at: float) -> bool:
+    """Whether the core could take it for a repeat, given its session's previous reading."""
+    if entry.cost_usd is None:
+        return False
+    if previous is None:
+        return restarted_at > 0
+    rose = previous.cost_usd is not None and entry.cost_usd > previous.cost_usd
+    return previous.at < restarted_at or (
+        not rose and (restarted_at > 0 or entry.read_pct <= previous.read_pct)
+    )
 
 
 def _number(value: float | None) -> str:

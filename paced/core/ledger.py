@@ -60,8 +60,10 @@ def level_pct(account: Account, name: WindowName, standing_pct: float) -> float:
 
 def least_request_pct(account: Account, name: WindowName) -> float:
     """What the readings alone prove a request to cost. No one leap, and no wrong rate, can raise it."""
-    rises_pct = meter(account, name).rises_pct
-    return min(rises_pct, default=0.0)
+    seen = meter(account, name)
+    if not seen.rises_pct:
+        return 0.0
+    return max(0.0, min(seen.rises_pct) - seen.step_pct / len(seen.rises_pct))  # less their rounding
 
 
 def read(

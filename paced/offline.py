@@ -21,6 +21,7 @@ from paced.core.state import Moment, Refusal
 from paced.rpc import methods
 from paced.rpc.call import Call, Params
 from paced.rpc.jsonrpc import INVALID_PARAMS, REFUSED, RpcError
+from paced.rpc.shapes import Source
 from paced.store import config_file, inbox, monitor_file, state_file, text_file
 from paced.store.state_file import Stored
 from paced_client import api, codec, paths
@@ -68,6 +69,8 @@ def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
 def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, Any]:
     """Answer a question from one file alone: paced's own state.json, or a monitor's."""
     now, path, stored, note = _now(), os.path.expanduser(path), Stored(), None
+    source: Source = "file"
+    latest = None
     try:
         content, written_at = monitor_file.read_object(path, state_file.MAX_STATE_BYTES, may_wait=True)
         if "format" in content and "state" in content:
@@ -77,16 +80,16 @@ def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, An
             stored.state.waiting.clear()
             latest = max(stored.state.accounts.values(), key=lambda each: each.active_at, default=None)
         else:
-            latest = None
-            machine.step(
-                stored.state, MonitorWrote(monitor.snapshot(content, written_at, now)), Config(), now
-            )
+            snapshot = monitor.snapshot(content, written_at, now)
+            machine.step(stored.state, MonitorWrote(snapshot), Config(), now)
+            if not snapshot.readings and content.get("available") is not False:
+                note = printable(f"{path} has no window whose used_percentage is a number from 0 to 100")
     except (monitor_file.UnreadableError, state_file.CorruptError, state_file.NewerFormatError) as error:
-        latest, note = None, printable(str(error))
+        source, note = "none", printable(str(error))
     env = {
         name: value for name, value in params["env"].items() if name in ("TZ", "HOME", "CLAUDE_CONFIG_DIR")
     }
-    context = Call(Moment(stored.state, _config(stored)[0], now), "none" if note else "file", note)
+    context = Call(Moment(stored.state, _config(stored)[0], now), source, note)
     directory = context.identify(Params(env=env))[0].directory
     if latest and all(directory not in each.directories for each in stored.state.accounts.values()):
         latest.directories.append(directory)  # the file may come from another machine

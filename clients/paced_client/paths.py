@@ -87,8 +87,10 @@ def is_forwarded() -> bool:
         return True
     if posix.access(remote_marker(), posix.F_OK):
         return True
-    was_served = posix.access(lock_file(), posix.F_OK) or posix.access(state_file(), posix.F_OK)
-    return not was_served and posix.access(own, posix.F_OK)
+    # The socket first: a daemon that is starting makes it last.
+    return posix.access(own, posix.F_OK) and not (
+        posix.access(lock_file(), posix.F_OK) or posix.access(state_file(), posix.F_OK)
+    )
 
 
 def spare_socket_dir() -> str:

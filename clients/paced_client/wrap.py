@@ -1,6 +1,7 @@
 """Runs the user's own status line beside the push, in bounded time and with no orphan."""
 
 import _signal  # type: ignore[import-not-found]
+import _thread
 import posix
 
 from paced_client import stdio
@@ -34,18 +35,13 @@ def run(command: str, payload: bytes, push: "Callable[[], str]") -> int:
 
     for number in _ENDING:
         _signal.signal(number, cancel)
+    # From a thread, since a command may print before it has read everything, or never read at all.
+    _thread.start_new_thread(_feed, (feed, payload))
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _ENDING)
     posix.close(child_in)
     posix.close(child_out)
 
     output, badge, code = b"", "", 0
-    try:
-        stdio.deadline(TIMEOUT_S)
-        stdio.write(feed, payload)
-        posix.close(feed)
-    except TimeoutError:
-        _kill(child)
-    stdio.deadline(0)
     try:
         badge = push()
     except Exception as error:  # their line comes first, whatever is wrong with ours
@@ -66,6 +62,12 @@ def run(command: str, payload: bytes, push: "Callable[[], str]") -> int:
         output = (body + b" " if body else b"") + badge.encode() + output[len(body) :]
     stdio.write(1, output)
     return 1 if code == 2 or code < 0 else code
+
+
+def _feed(descriptor: int, payload: bytes) -> None:
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, (_signal.SIGALRM,))  # a deadline is for the main thread
+    stdio.write(descriptor, payload)
+    posix.close(descriptor)
 
 
 def _kill(child: int) -> None:

@@ -34,8 +34,11 @@ def lock() -> IO[str]:
             raise CannotStartError(
                 f"{paths.home()} is shared or is another user's. Set PACED_HOME to your own"
             )
-        if launch.is_linked():
-            raise AlreadyRunningError(f"{paths.socket_file()} already leads to a daemon, on another machine")
+        if paths.is_forwarded() or launch.is_linked():
+            raise AlreadyRunningError(
+                f"{paths.socket_file()} leads to another machine's daemon. To run one here instead, "
+                f"unset PACED_SOCKET and delete that socket and {paths.remote_marker()}"
+            )
         if found.st_mode & 0o077:
             os.chmod(paths.home(), 0o700)
         file = open(os.open(paths.lock_file(), os.O_RDWR | os.O_CREAT, 0o600), "r+")  # noqa: SIM115
@@ -57,8 +60,6 @@ def lock() -> IO[str]:
             time.sleep(0.01)
     with contextlib.suppress(OSError):  # a full disk
         os.ftruncate(file.fileno(), os.write(file.fileno(), b"%d\n" % os.getpid()))
-    with contextlib.suppress(OSError):
-        os.unlink(paths.remote_marker())
     return file
 
 

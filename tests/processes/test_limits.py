@@ -1,0 +1,142 @@
+"""Past each limit comes a clear refusal, and everyone else is still served."""
+
+import contextlib
+import json
+import re
+import socket
+from pathlib import Path
+
+import pytest
+
+from paced.core.sessions import MAX_SESSIONS
+from paced.daemon.listener import MAX_POLLS_PER_CONNECTION
+from paced.rpc.jsonrpc import MAX_BATCH, MAX_DEPTH, MAX_MESSAGE_BYTES
+from tests.harness.waiting import wait_until
+from tests.processes.home import BACKGROUND, five_hour_pct, hook_input, request, stays_held
+
+ROOT = Path(__file__).parents[2]
+
+
+def lowered(module, **limits):
+    """For limits that would take too long to reach at their true size."""
+    return f"import {module} as module\nvars(module).update({limits})"
+
+
+def refusal(reply):
+    return reply["error"]["message"]
+
+
+def test_every_named_limit_is_in_the_manual():
+    manual = (ROOT / "docs/limits.md").read_text()
+    sources = [*ROOT.glob("paced/**/*.py"), *ROOT.glob("clients/paced_client/*.py")]
+    named = {name for path in sources for name in re.findall(r"^(MAX_\w+) =", path.read_text(), re.MULTILINE)}
+    assert named == set(re.findall(r"`(MAX_\w+)`", manual)), "bring docs/limits.md up to date"
+
+
+def test_a_message_may_be_as_large_as_the_limit_and_no_larger(shared):
+    largest = json.dumps(request("verdict")).encode().ljust(MAX_MESSAGE_BYTES)
+    assert "result" in shared.exchange(largest + b"\n")[0]
+    for extra in (1, 3 * MAX_MESSAGE_BYTES):
+        (reply,) = shared.exchange(largest + b" " * extra + b"\n")
+        assert f"limit of {MAX_MESSAGE_BYTES} bytes" in refusal(reply)
+
+
+def test_http_refuses_a_large_body_before_it_is_sent(shared):
+    with shared.connect() as connection, connection.makefile("rb") as reply:
+        connection.sendall(
+            b"POST /rpc HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % (MAX_MESSAGE_BYTES + 1)
+        )
+        assert reply.readline().startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize(
+    ("depth", "is_refused"), [(MAX_DEPTH, False), (MAX_DEPTH + 1, True), (200_000, True)]
+)
+def test_nesting_is_limited(shared, depth, is_refused):
+    (reply,) = shared.exchange(b"[" * depth + b"]" * depth + b"\n")
+    assert (f"limit of {MAX_DEPTH} levels" in json.dumps(reply)) is is_refused
+
+
+def test_a_batch_is_limited(shared):
+    assert len(shared.exchange([request("watch")] * MAX_BATCH)[0]) == MAX_BATCH
+    assert str(MAX_BATCH) in refusal(shared.exchange([request("watch")] * (MAX_BATCH + 1))[0])
+
+
+def test_long_polls_on_one_connection_are_limited(shared):
+    with shared.connect() as connection, connection.makefile("rb") as replies:
+        for number in range(MAX_POLLS_PER_CONNECTION + 1):
+            connection.sendall(json.dumps(request("watch", number, after=2**62, wait_s=30)).encode() + b"\n")
+        reply = json.loads(replies.readline())
+        assert reply["id"] == MAX_POLLS_PER_CONNECTION and "limit" in refusal(reply)
+        assert five_hour_pct(shared.call("status")) == 40
+
+
+def test_a_client_that_never_reads_holds_up_nobody_else(shared):
+    with shared.connect() as deaf:
+        deaf.settimeout(0.3)
+        with pytest.raises(TimeoutError):
+            deaf.sendall((json.dumps(request("status")).encode() + b"\n") * 100_000)
+        assert five_hour_pct(shared.call("status")) == 40
+
+
+def test_a_message_that_is_never_finished_is_given_up_on(home):
+    home.serve(before=lowered("paced.daemon.listener", MESSAGE_TIMEOUT_S=0.3))
+    with home.connect() as idle:
+        for start in (b'{"jsonrpc"', b"POST /rpc HTTP/1.1\r\nHo"):
+            with home.connect() as connection, connection.makefile("rb") as reply:
+                connection.sendall(start)
+                assert b"was not complete within" in reply.read()
+        idle.sendall(json.dumps(request("verdict")).encode() + b"\n")
+        assert b"NO-DATA" in idle.recv(4096)
+
+
+def test_connections_are_limited_to_what_the_descriptors_allow(home):
+    home.serve(before="import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))")
+    home.feed(40)
+    wait_until(lambda: home.state()["usage"])
+    with contextlib.ExitStack() as stack:
+        first, *_ = (stack.enter_context(home.connect()) for _ in range(80))
+        assert refusal(home.exchange(request("status"))[0]) == "80 connections are open, which is the limit"
+        answer = home.ask("paced-client policy")
+        assert (answer["source"], five_hour_pct(answer)) == ("file", 40) and "limit" in answer["source_note"]
+        for _ in range(120):  # and now more than it can even accept
+            stack.enter_context(home.connect())
+        first.sendall(json.dumps(request("verdict")).encode() + b"\n")
+        first.shutdown(socket.SHUT_WR)
+        assert b'"result"' in first.recv(4096)
+    wait_until(lambda: "result" in home.exchange(request("status"))[0])
+
+
+def test_waiters_and_long_polls_are_limited_and_a_refused_poll_ends_no_hold(home):
+    limits = lowered("paced.core.requests", MAX_WAITERS=2), lowered("paced.daemon.engine", MAX_LONG_POLLS=0)
+    home.serve(before="\n".join(limits))
+    home.call("hold", all=True)
+    hook = home.held_hook()
+    assert home.call("admit", session="b", request="r")["action"] == "wait"
+    assert "2 requests are waiting" in refusal(
+        home.exchange(request("admit", session="c", request="r", env=BACKGROUND))[0]
+    )
+    assert "long-polls are open" in refusal(home.exchange(request("watch", wait_s=30))[0])
+    assert stays_held(hook, 1)
+    home.call("release", all=True)
+    assert hook.wait() == 0 and not hook.stderr
+
+
+def test_a_session_past_the_limit_is_told_so_and_works_on(served):
+    served.feed(40)
+    starts = [request("start", session=f"s{number}") for number in range(MAX_SESSIONS - 1)]
+    for first in range(0, len(starts), MAX_BATCH):
+        assert all("result" in each for each in served.exchange(starts[first : first + MAX_BATCH])[0])
+    assert f"{MAX_SESSIONS} sessions" in refusal(served.exchange(request("start", session="late"))[0])
+    assert "40%" in served.bridge(40, "late").stdout
+    hook = served.run("paced-client hook", hook_input("late"))
+    assert (hook.returncode, hook.stdout) == (0, "") and f"{MAX_SESSIONS} sessions" in hook.stderr
+    assert served.call("admit", session="s1", request="r")["action"] == "go"
+
+
+def test_a_lease_past_the_limit_is_refused(home):
+    home.serve(before=lowered("paced.core.leases", MAX_LEASES=1))
+    home.feed(10)
+    assert home.run("paced-client acquire --agents 1").returncode == 0
+    refused = home.run("paced-client acquire --agents 1")
+    assert refused.returncode == 1 and "which is the limit" in refused.stderr

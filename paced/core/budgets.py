@@ -5,7 +5,7 @@ from paced.core.events import BudgetSpec, SetBudget
 from paced.core.state import Account, Budget, Hold, Moment, Refusal, Session
 
 MAX_BUDGETS = 2000
-FORGET_S = 30 * 86400.0
+FORGET_S = 14 * 86400.0
 GROWTH = 1.15  # each request carries more context than the one before
 LAST_POINT_PCT = 99.0  # a reading can be a point below the truth
 POOL = "pool:"

@@ -25,7 +25,9 @@ def prompt(m: Moment, event: Prompt) -> Welcome:
     intake.spend(m, session, event.cost_usd)
     budgets.adopt(m, session)
     budgets.size(m, session)
-    if event.by_person and not session.caller.headless:
+    # The prompt that launches a `--bg` session looks typed. A later one is: somebody has attached.
+    launching = not (session.caller.attended or session.heard or session.hold or session.stop)
+    if event.by_person and not (session.caller.headless or launching):
         # A set priority outlasts ordinary prompts, or it would mean nothing in a terminal.
         into_hold = session.hold is not None and session.caller.terms.at_reserve == "wait"
         session.promoted = into_hold or (session.promoted and sessions.priority(m, session) == "foreground")
@@ -50,19 +52,22 @@ def hold(m: Moment, event: HoldByHand) -> list[str]:
 def release(m: Moment, event: Release) -> list[str]:
     """Lift what holds each session now. Undoing a hold by hand does not also spend the reserve."""
     freed = []
+    everyone = event.session is None and event.directory is None
     for session in _chosen(m, event.session):
+        if event.directory not in (None, session.caller.directory):
+            continue
         by_hand = sessions.is_held_by_hand(m, session)
         blocker = session.hold or (None if session.ended and not event.session else session.stop)
         if event.spend or (blocker and not by_hand):
             _give_passes(m, session, blocker)
         if (by_hand or blocker or event.spend) and (event.session or sessions.is_present(m, session)):
             freed.append(session.id)
-        session.held_by_hand = False if event.session and m.state.hold_all else None
+        session.held_by_hand = False if m.state.hold_all and not everyone else None
         if session.id in freed:
             session.stop = None
         for agent in session.agents.values():
             agent.refusals = 0
-    if event.session is None:
+    if everyone:
         m.state.hold_all = False
     _settle(m)
     return freed

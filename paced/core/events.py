@@ -166,6 +166,7 @@ class HoldByHand:
 class Release:
     session: str | None
     spend: bool = False  # also spend the reserve until the reset, whether or not it is what holds
+    directory: str | None = None  # with no session: only those under this Claude config directory
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ WORKING_S = 120.0
 PRESENT_S = 1800.0  # a session that is killed says no goodbye
 SAVE_SEEN_S = 600.0  # an idle session's repeats are not worth a write each
 FORGET_S = 86400.0
-FORGET_GOVERNED_S = 30 * 86400.0  # one with a budget, a hold or a stop may be resumed much later
+FORGET_GOVERNED_S = 14 * 86400.0  # one with a budget, a hold or a stop may be resumed much later
 
 
 def touch(m: Moment, caller: Caller) -> Session:

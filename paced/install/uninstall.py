@@ -27,14 +27,16 @@ def plan_uninstall() -> Plan:
     if record.file(claude_dir).exists() and not plan.by_hand:
         plan.steps.append(Step("Remove setup's record and empty folders", partial(_forget, installed)))
     if plan.steps:
-        plan.steps.insert(0, Step("Let all held work go on, even into the reserve", _release))
+        plan.steps.insert(
+            0, Step("Let held work go on, even into the reserve", partial(_release, bool(others)))
+        )
         plan.notes.append(f"Your history in {paths.home()} and your configuration stay.")
     return plan
 
 
-def _release() -> str | None:
+def _release(others_stay: bool) -> str | None:
     try:
-        api.call("release", all=True, spend=True)
+        api.call("release", all=True, spend=True, own_directory=others_stay)
     except api.PacedError as error:  # a broken state folder must not keep paced installed
         return f"Holds could not be lifted, so restart any session that is held: {error}"
     return None

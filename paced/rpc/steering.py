@@ -28,6 +28,9 @@ class ReleaseParams(HoldParams):
     spend: Annotated[bool, Meta(description="Spend the reserve until the reset, even if not held now.")] = (
         False
     )
+    own_directory: Annotated[bool, Meta(description="Only under the caller's Claude config directory.")] = (
+        False
+    )
 
 
 class PriorityParams(Params):
@@ -71,7 +74,8 @@ def hold(call: Call, params: HoldParams) -> Affected:
 
 def release(call: Call, params: ReleaseParams) -> Affected:
     """Lift holds. A session that was held at the reserve may spend it until the reset."""
-    ids = call.apply(ev.Release(_target(params), params.spend))
+    directory = call.identify(params)[0].directory if params.own_directory else None
+    ids = call.apply(ev.Release(_target(params), params.spend, directory))
     return Affected(ids, call.source, f"Released {_count(ids)}." if ids else "Nothing was held.")
 
 

@@ -141,3 +141,11 @@ def test_an_agents_cost_is_learned_from_those_that_finished():
     grant = desk.call("acquire", agents=100)
     assert grant["agent_pct"] == pytest.approx(5, rel=0.1)
     assert grant["granted"] in (11, 12)
+
+
+def test_releasing_one_config_directory_leaves_the_others_held():
+    desk, work = at(92), HEADLESS | {"CLAUDE_CONFIG_DIR": "/work"}
+    desk.respond("other meter", 92, env=work)
+    assert [desk.ask("A")["action"], desk.ask("B", env=work)["action"]] == ["wait", "wait"]
+    desk.call("release", all=True, spend=True, own_directory=True)
+    assert [desk.ask("A")["action"], desk.ask("B", env=work)["action"]] == ["go", "wait"]

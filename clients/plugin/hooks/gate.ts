@@ -159,7 +159,7 @@ export function registerGate(on: On) {
     if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
     // A command's text is not drawn until the turn ends, which under a hold is hours away.
     const logs = isInteractive && isInTurn
-    if (logs) $.ui.log(answer.text)
+    if (logs) for (const row of answer.text.split('\n').filter(Boolean)) $.ui.log(row)
     return {
       ...(!logs && { text: answer.text, isTextDisplayOnly: true }),
       ...(protocol && { context: [protocol] }),

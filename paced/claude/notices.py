@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from paced.claude import budget_text
 from paced.claude.clock import clock, pct, span
 from paced.claude.environment import Env
-from paced.core import meter
+from paced.core import meter, sessions
 from paced.core.budgets import POOL
 from paced.core.guard import Advice
 from paced.core.state import Hold, Moment, Session
@@ -82,11 +82,9 @@ class Speaker:
         parts = [f"[paced] Stopped: {self.why(hold)}."]
         if hold.until_at and hold.reason != "retry":
             parts.append(f"That lasts {self.until(hold)}.")
-            if (
-                session.caller.headless
-                and session.caller.terms.at_reserve != "stop"
-                and hold.reason != "budget"
-            ):
+            too_long = hold.until_at - self.m.now > sessions.max_wait_s(self.m, session)
+            chosen = session.caller.terms.at_reserve == "stop" or hold.reason == "budget"
+            if session.caller.headless and too_long and not chosen:
                 parts.append("The wait would be longer than max_wait_s allows.")
         if session.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")

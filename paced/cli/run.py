@@ -19,6 +19,7 @@ from paced.core.config import PRIORITIES
 from paced.install.settings import SettingsError
 from paced.run import attended, child, detached, jobs, launch, outcome
 from paced.run.arguments import Arguments, is_claude
+from paced_client import api
 
 JOB_MAX_WAIT = "8d"
 DETACH_RESUMES = 5
@@ -136,7 +137,7 @@ def command(words: tuple[str, ...], cancel: str | None, **options: Any) -> None:
         sys.exit(outcome.EXIT_STOPPED)
     except SettingsError as error:
         raise click.UsageError(printable(str(error))) from None
-    except (jobs.JobError, OSError) as error:
+    except (jobs.JobError, api.PacedError, OSError) as error:
         raise click.ClickException(printable(str(error))) from None
 
 

@@ -144,6 +144,8 @@ class SessionView(Struct):
     pid: int | None
     run: str | None
     seen_at: float
+    pool: str | None = None  # these two as its environment asks
+    reserve_pct: float | None = None
 
 
 class Fault(Struct):

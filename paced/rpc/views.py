@@ -118,6 +118,8 @@ def _session(
         pid=session.caller.pid,
         run=session.caller.terms.run,
         seen_at=session.seen_at,
+        pool=session.caller.terms.pool,
+        reserve_pct=session.caller.terms.reserve_pct,
     )
     if hold:
         view.state = "stopped" if session.stop else "held"

@@ -36,8 +36,7 @@ def run_once(
         say(f"{command[0]} cannot be run: {error.strerror}.")
         sys.exit(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
     finally:
-        if ready.scratch:
-            ready.scratch.unlink(missing_ok=True)
+        launch.clean_up(terms)
 
 
 def decline(session: str, terms: Terms, headless: bool) -> None:

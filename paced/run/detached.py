@@ -32,6 +32,7 @@ class Due:
     directory: str
     resume: runs.Resume
     claim: IO[bytes]
+    terms: Terms  # those that it ran under, and would shed in a new process
 
 
 def plan_resume(prefix: str, terms: Terms, grace_s: float) -> Due:
@@ -51,7 +52,9 @@ def plan_resume(prefix: str, terms: Terms, grace_s: float) -> Due:
     hold = view.hold if view else None
     if hold and hold.reason not in (*runs.LIFTED_BY_TIME, "retry"):
         raise JobError(f"No reset would let session {session[:8]} go on: {hold.why}.")
-    line_pct = outcome.line_pct(status, attended.caller(terms).terms)
+    had = {"PACED_POOL": view.pool, "PACED_RESERVE": view.reserve_pct} if view else {}
+    kept = {name: str(value) for name, value in had.items() if value is not None}
+    line_pct = outcome.line_pct(status, attended.caller(kept | terms).terms)
     reset_at = (hold and hold.until_at) or runs.next_reset_at(outcome.readings(status), line_pct)
     if not reset_at:
         raise JobError(f"No reset is known to wait for. Resume it now: claude --resume {session}")
@@ -59,7 +62,7 @@ def plan_resume(prefix: str, terms: Terms, grace_s: float) -> Due:
         raise JobError(f"A job for session {session[:8]} is there already; `paced status` lists it.")
     wrapping_up = view is not None and view.state in ("working", "queued")
     resume = runs.Resume(reset_at, grace_s, transcript.Responses(path).count(), wrapping_up)
-    return Due(session, path, directory, resume, claim)
+    return Due(session, path, directory, resume, claim, kept)
 
 
 def detach(job: Job, work: Callable[[], int | None]) -> None:
@@ -162,6 +165,7 @@ class Worker:
             say("Cancelled: the session has gone on without this job.")
             return None
         job.resumes, self._counted_at = job.resumes + 1, due.resume.reset_at
+        self._terms = due.terms | self._terms
         os.environ["PWD"] = due.directory
         with contextlib.ExitStack() as stack:
             notes = stack.enter_context(open(os.devnull, "rb"))

@@ -45,7 +45,6 @@ class UnenforceableError(Exception):
 class Launch:
     argv: list[str]
     env: dict[str, str]
-    scratch: Path | None = None  # to remove once the command has ended
     ungoverned: str | None = None  # why paced will not hear of its sessions
 
 
@@ -100,13 +99,21 @@ def prepare(command: list[str], terms: Terms) -> Launch:
     data, file = layers.given(arguments)
     _add_to(data, arguments, terms)
     # Any user can read a command line, and a settings file may hold secrets.
-    copy = _private_copy(data) if file else None
+    outlived = arguments.is_background or arguments.subcommand == "agents"
+    copy = _private_copy(data, "kept" if outlived else terms.get("PACED_RUN", "")) if file else None
     added = ["--settings", str(copy or json.dumps(data))]
     if not any(_is_paced(Path(each)) for each in arguments.values("--plugin-dir")):
         added += ["--plugin-dir", str(folder() / "plugin")]
-    outlived = arguments.is_background or arguments.subcommand == "agents"
-    argv = [command[0], *added, *arguments.without("--settings").words]
-    return Launch(argv, env, None if outlived else copy, cause)
+    return Launch([command[0], *added, *arguments.without("--settings").words], env, cause)
+
+
+def clean_up(terms: Terms) -> None:
+    """Once the command has ended, remove the copies that no background session needs."""
+    for copy in folder().glob("settings-*.json"):
+        with contextlib.suppress(FileNotFoundError):
+            is_own = copy.name.startswith(f"settings-{terms['PACED_RUN']}-")
+            if is_own or time.time() - copy.stat().st_mtime > KEEP_SETTINGS_S:
+                copy.unlink()
 
 
 def _add_to(data: Data, arguments: Arguments, terms: Terms) -> None:
@@ -149,12 +156,8 @@ def _is_paced(plugin_dir: Path) -> bool:
     return (plugin_dir / plugin.SCRIPT).exists()
 
 
-def _private_copy(data: Data) -> Path:
-    for old in folder().glob("settings-*.json"):
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - old.stat().st_mtime > KEEP_SETTINGS_S:
-                old.unlink()
-    descriptor, name = tempfile.mkstemp(".json", "settings-", folder())
+def _private_copy(data: Data, owner: str) -> Path:
+    descriptor, name = tempfile.mkstemp(".json", f"settings-{owner}-", folder())
     with open(descriptor, "w") as file:
         json.dump(data, file)
     return Path(name)

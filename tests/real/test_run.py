@@ -5,6 +5,7 @@ import re
 import time
 
 from tests.harness import Step, agent, bash, is_running, wait_until
+from tests.harness.lab import TOKEN
 from tests.real.scenes import fleet, kill_daemon, sessions_in, set_up, status, wait_for_holds, work
 
 DEAR = {"output_tokens": 4000}  # about four cents a request
@@ -162,6 +163,7 @@ def test_ask_on_the_terminal_for_a_headless_run_and_before_a_launch(lab):
     declined.key("Enter")
     assert declined.wait() == STOPPED
     assert len(lab.mock.find(script="declined")) == 1
+    assert "max_wait_s" not in declined.screen()
 
     dumb = in_terminal(lab, ask, "-p", work(lab, 2), env={"TERM": "dumb"})
     assert "(92% used)" in dumb.wait_for("[y/N]")
@@ -295,12 +297,11 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
     folder.mkdir()
     notes = lab.root / "handoff.md"
     notes.write_text(lab.mock.script("rest", [Step(tools=[bash("touch here")]), Step(text="rest finished")]))
+    terms = ["--at-reserve", "stop", "--pool", "nightly", "--budget", "$5", "--reserve", "20"]
     window, ids = lab.account.five_hour, {}
     window.used_pct, resets_at = 92, window.reset_in(20)
     stopped = {
-        name: run(
-            lab, ["--at-reserve", "stop"], "-p", work(lab, 3, name), "--output-format", "json", cwd=folder
-        )
+        name: run(lab, terms, "-p", work(lab, 3, name), "--output-format", "json", cwd=folder)
         for name in "ab"
     }
     for name, zone in zip("ab", ("Asia/Tokyo", "America/Los_Angeles"), strict=True):
@@ -319,7 +320,6 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
         ]
         assert lab.run(arm, env={"TZ": zone}).json()["due_at"] == resets_at
     assert "is there already" in lab.run(arm, check=False).stderr
-    bystander = lab.terminal("sh", "-c", "echo menu; read line; echo typed")
 
     wait_until(lambda: time.time() > resets_at, "the reset")
     assert lab.headless("by hand", "--resume", ids["a"], cwd=folder).wait() == 0  # paced hears nothing of it
@@ -330,10 +330,52 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
     assert [(each.session_id, each.step) for each in resumed] == [(ids["b"], 0), (ids["b"], 1)]
     assert resumed[0].at >= resets_at + 8
     assert (folder / "here").exists()
+    (session,) = [each for each in status(lab)["sessions"] if each["run"] == job["id"]]
+    assert (session["budget"]["pool"], session["reserve_pct"]) == ("nightly", 20)
     assert "rest finished" in (lab.paced_home / "jobs" / f"{job['id']}.log").read_text()
     assert lab.daemon_pid() is not None  # restarted, with both jobs on disk
-    assert not is_running(job["pid"]) or wait_until(lambda: not is_running(job["pid"]), "the job to end")
-    assert bystander.screen() == "menu"
+    wait_until(lambda: not is_running(job["pid"]), "the job to end")
+
+
+def test_a_terminal_at_the_limit_is_resumed_with_nothing_typed_into_its_menu(lab):
+    lab.settings(autoContinueAtUsageLimit=False)
+    terminal = in_terminal(lab, ["--priority", "foreground"]).ready()
+    lab.account.five_hour.used_pct = 100
+    lab.account.five_hour.reset_in(8)
+    terminal.type(work(lab, 2))
+    terminal.wait_for("❯ 1. Stop and wait")
+    (stopped,) = wait_until(lambda: sessions_in(lab, "stopped"), "the stop to be recorded")
+    lab.run(["paced", "run", "--resume-at-reset", stopped["id"], "--grace", "1"])
+    job_in(lab, "finished")
+    served = lab.mock.find(script="work", status=200)
+    assert served
+    assert all(each.text.count("Carry on with the task") == 1 for each in served)
+    assert "❯ 1. Stop and wait" in terminal.screen()
+
+
+def test_a_detached_run_that_stops_at_the_reserve_is_resumed_with_its_options_and_budget(lab):
+    def step(request):
+        if len(lab.mock.requests) == 0:
+            lab.account.five_hour.used_pct = 92
+            lab.account.five_hour.reset_in(5)
+        return Step(tools=[bash("true")], **DEAR)
+
+    options = ["--detach", "--at-reserve", "stop", "--grace", "0", "--budget", "$0.30"]
+    assert run(lab, options, "-p", lab.mock.script("work", step), "--model", "opus").wait() == 0
+    assert job_in(lab, "stopped")["resumes"] == 1
+    first, *_, last = lab.mock.requests
+    assert (last.session_id, last.model) == (first.session_id, first.model)
+    assert "Carry on with the task" in last.text
+    assert spent_usd(lab) <= 0.3
+
+
+def test_a_run_inside_a_run_draws_on_the_outer_budget(lab):
+    token = f"CLAUDE_CODE_OAUTH_TOKEN={TOKEN}"  # Claude Code keeps it from its tools
+    inner = f"{token} paced run -- claude -p {work(lab, 50, **DEAR)}"
+    outer = lab.mock.script("outer", [Step(tools=[bash(inner)], output_tokens=10_000)])
+    assert run(lab, ["--budget", "$0.40"], "-p", outer).wait() == STOPPED
+    assert lab.mock.find(script="work")
+    assert spent_usd(lab) <= 0.4
 
 
 def test_a_claude_code_without_mods_refuses_a_budget(lab_before_mods):

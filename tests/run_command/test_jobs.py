@@ -75,10 +75,10 @@ def test_a_waiting_job_is_cancelled_by_its_session_id_and_one_that_dies_is_calle
     wait_until(lambda: [job["state"] for job in jobs(machine)] == ["cancelled", "lost"], "it to be missed")
 
 
-def test_a_session_closed_before_any_stop_resumes_in_its_folder_even_if_the_notes_have_gone(machine):
+def test_a_closed_session_resumes_in_its_folder_after_a_late_tick_and_without_its_lost_notes(machine):
     save_session(machine)
     (machine.project / "notes.md").touch()
-    read(machine, 95, resets_in_s=6)
+    resets_at = read(machine, 95, resets_in_s=6)
     words = [
         "--resume-at-reset",
         SESSION,
@@ -90,8 +90,11 @@ def test_a_session_closed_before_any_stop_resumes_in_its_folder_even_if_the_note
         "--model",
         "haiku",
     ]
-    machine.run(["paced", "run", *words])
+    pid = machine.run(["paced", "run", "--json", *words]).json()["pid"]
+    os.kill(pid, signal.SIGSTOP)  # so that one tick outlasts the deadline
+    wait_until(lambda: time.time() > resets_at + 1, "the reset")
     (machine.project / "notes.md").unlink()
+    os.kill(pid, signal.SIGCONT)
     with open(ended(machine)["log"]) as log:
         *_, remark, found = log
     assert "Resuming without" in remark

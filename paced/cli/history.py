@@ -78,9 +78,7 @@ def command(
         return _import(file, status.now, as_json)
     with open_archive(status, account) as found:
         if as_csv:
-            export.write_csv(export.trace(found, status.now - days * DAY_S if days else 0.0), sys.stdout)
-            if len(found.accounts) > 1:
-                click.echo(which_account(found), err=True)
+            _export(found, status.now - days * DAY_S if days else 0.0)
         elif as_ratio:
             measured = ratio.measure(found, status.now)
             _answer(found, msgspec.structs.asdict(measured), past.ratio(measured, in_full=True), as_json)
@@ -127,6 +125,18 @@ def _answer(found: Archive, facts: dict[str, object], lines: Iterable[Text], as_
     shown = list(lines) if found.accounts else [Text(EMPTY)]
     shown += [Text(which_account(found), "dim")] * (len(found.accounts) > 1)
     Console().print(*shown, sep="\n")
+
+
+def _export(found: Archive, from_at: float) -> None:
+    try:
+        export.write_csv(export.trace(found, from_at), sys.stdout)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # click ends quietly, as `| head` expects
+    except OSError as error:
+        raise click.ClickException(f"the export is incomplete: {error.strerror}") from None
+    if len(found.accounts) > 1:
+        click.echo(which_account(found), err=True)
 
 
 def _list(found: Archive, name: WindowName, days: int, now: float, as_json: bool) -> None:

@@ -6,7 +6,7 @@ joined here to the account that they describe, where they fill in what it did no
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -193,13 +193,11 @@ def opened(path: str, chosen: str | None = None, usual: str | None = None) -> It
     """Raises HistoryError. With no file, the archive is empty."""
     with database.explained(path):
         db = database.open_to_read(path)
-        if db is None:
-            db = sqlite3.connect(":memory:")
-            db.executescript(";".join(database.SCHEMA))
-        try:
-            yield Archive(db, chosen, usual)
-        finally:
-            db.close()
+    if db is None:
+        db = sqlite3.connect(":memory:")
+        db.executescript(";".join(database.SCHEMA))
+    with database.sqlite_explained(path), closing(db):
+        yield Archive(db, chosen, usual)
 
 
 def _host(guest: str, by_account: dict[str, list[Part]]) -> str | None:

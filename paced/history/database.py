@@ -45,21 +45,29 @@ class NewerVersionError(HistoryError):
 def explained(path: str) -> Iterator[None]:
     """Turn the errors of SQLite and of the file system into ours."""
     try:
+        with sqlite_explained(path):
+            yield
+    except OSError as error:
+        raise HistoryError(f"{path} cannot be used: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def sqlite_explained(path: str) -> Iterator[None]:
+    try:
         yield
     except sqlite3.DatabaseError as error:
         if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise DamagedError(f"{path} is damaged ({error})") from None
         raise HistoryError(f"{path} cannot be used: {error}") from None
-    except OSError as error:
-        raise HistoryError(f"{path} cannot be used: {error.strerror}") from None
 
 
 def open_to_read(path: str, patience_s: float = READ_PATIENCE_S) -> sqlite3.Connection | None:
     """One unchanging view of the history, or None if there is none yet."""
-    if not os.path.exists(path):
-        return None
     try:
+        os.stat(path)
         return _view(path, "mode=ro", patience_s)
+    except FileNotFoundError:
+        return None
     except sqlite3.OperationalError as error:
         # In a folder that a sandbox has made read-only, SQLite cannot create the files that go with a log.
         unwritable = _code(error) in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)

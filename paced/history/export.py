@@ -23,16 +23,18 @@ def trace(archive: Archive, from_at: float) -> Iterator[Row]:
     merged = heapq.merge(*(_entries(archive, name, from_at) for name in LENGTH_S), key=lambda each: each.at)
     latest: dict[WindowName, Entry] = {}
     heard: dict[tuple[str | None, WindowName], Entry] = {}
+    pushed: dict[str | None, Entry] = {}
     restarted_at = 0.0
     for (at, session), group in groupby(merged, key=lambda each: (each.at, each.session)):
         push, witnesses = list(group), 0
         for each in push:
-            before = latest.get(each.name)
+            before, previous = latest.get(each.name), heard.get((session, each.name))
             if _contradicts(before, each):
                 witnesses, restarted_at = DOUBTS_TO_DROP, at
-            elif _is_news(before, each) and _looks_stale(heard.get((session, each.name)), each, restarted_at):
+            elif _is_news(before, each) and _looks_stale(each, previous, pushed.get(session), restarted_at):
                 witnesses = max(witnesses, 1)
             latest[each.name] = heard[session, each.name] = each
+        pushed[session] = push[0]
         for witness in WITNESSES[:witnesses]:
             yield from (Row(at, each.name, each.read_pct, each.resets_at, witness, None) for each in push)
         yield from (
@@ -71,16 +73,16 @@ def _is_news(before: Entry | None, entry: Entry) -> bool:
     return before is None or entry.at >= before.resets_at or entry.standing_pct != before.standing_pct
 
 
-def _looks_stale(previous: Entry | None, entry: Entry, restarted_at: float) -> bool:
-    """Whether the core could take it for a repeat, given its session's previous reading."""
+def _looks_stale(entry: Entry, previous: Entry | None, last: Entry | None, restarted_at: float) -> bool:
+    """Whether the core could take it for a repeat, given its session's `previous` reading of the same window
+    and its `last` of any."""
     if entry.cost_usd is None:
         return False
-    if previous is None:
+    if last is None or last.at < restarted_at:
         return restarted_at > 0
-    rose = previous.cost_usd is not None and entry.cost_usd > previous.cost_usd
-    return previous.at < restarted_at or (
-        not rose and (restarted_at > 0 or entry.read_pct <= previous.read_pct)
-    )
+    if last.cost_usd is not None and entry.cost_usd > last.cost_usd:
+        return False
+    return restarted_at > 0 or (previous is not None and entry.read_pct <= previous.read_pct)
 
 
 def _number(value: float | None) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sqlite3
 from dataclasses import dataclass, field
 from typing import IO
@@ -14,7 +15,7 @@ from paced.history import writer
 from paced.history.archive import IMPORTED
 from paced.history.database import HistoryError, transaction
 
-MAX_BYTES = 100_000_000
+MAX_BYTES = 200_000_000
 FULL_UP_TO_PCT = 200  # as from Claude Code
 EARLIEST_AT = 1e9
 RISES_TO_DROP = 2
@@ -42,7 +43,7 @@ def read(file: IO[bytes], from_at: float, now: float, outcome: Outcome) -> dict[
     if len(data) > MAX_BYTES:
         raise HistoryError(f"the file is over {MAX_BYTES // 1_000_000} MB; split it and import each part")
     found: dict[WindowName, list[Sample]] = {name: [] for name in _FIELDS}
-    for line, text in enumerate(io.StringIO(data.decode("utf-8-sig", "replace"), newline=None), 1):
+    for line, text in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace"), 1):
         if not text.strip():
             continue
         problems: list[str] = []
@@ -60,7 +61,7 @@ def read(file: IO[bytes], from_at: float, now: float, outcome: Outcome) -> dict[
 def _samples(text: str, now: float, problems: list[str]) -> dict[WindowName, Sample]:
     """One bad value costs only its own window's reading."""
     try:
-        row = json.loads(text)
+        row = json.loads(text.strip().removesuffix(","))
     except (ValueError, RecursionError):
         row = None
     if not isinstance(row, dict):
@@ -77,7 +78,7 @@ def _samples(text: str, now: float, problems: list[str]) -> dict[WindowName, Sam
     for name, (pct_key, reset_key) in _FIELDS.items():
         if row.get(pct_key) is None and (name == SEVEN_DAY or row.get("sd_pct") is not None):
             continue
-        pct, resets_at = clean_pct(row.get(pct_key), FULL_UP_TO_PCT), values.instant(row.get(reset_key))
+        pct, resets_at = _percent(row.get(pct_key)), values.instant(row.get(reset_key))
         if pct is None:
             complain(pct_key, "a number from 0 to 100")
         elif resets_at is None or resets_at < EARLIEST_AT:
@@ -85,6 +86,12 @@ def _samples(text: str, now: float, problems: list[str]) -> dict[WindowName, Sam
         else:
             found[name] = (round(at, 3), pct, resets_at)
     return found
+
+
+def _percent(value: object) -> float | None:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?", value):
+        value = float(value)
+    return clean_pct(value, FULL_UP_TO_PCT)
 
 
 def store(db: sqlite3.Connection, found: dict[WindowName, list[Sample]], outcome: Outcome) -> None:

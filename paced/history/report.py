@@ -54,15 +54,7 @@ def describe(
 ) -> WindowReport:
     window = windows[back]
     curve, spend = _rows(archive, windows, back)
-    earlier: list[shares.Step] = []
-    if (
-        sum(step.watched and step.usd > 0 for step in shares.latest_steps(curve, spend))
-        <= shares.ENOUGH_STEPS
-    ):
-        for index in range(back + 1, min(back + 1 + EARLIER_WINDOWS, len(windows))):
-            if len(earlier) <= shares.ENOUGH_STEPS:
-                earlier += shares.latest_steps(*_rows(archive, windows, index))
-    found = shares.share_out(curve, spend, earlier)
+    found = shares.share_out(curve, spend, _earlier_steps(archive, windows, back, curve, spend))
     dollars: dict[str, float] = defaultdict(float)
     for _, session, usd in spend:
         dollars[session] += usd
@@ -116,6 +108,18 @@ def _span(windows: Sequence[PastWindow], back: int) -> tuple[float, float]:
 def _rows(archive: Archive, windows: Sequence[PastWindow], back: int) -> tuple[Curve, Spend]:
     curve = [(entry.at, entry.standing_pct) for entry in archive.entries(windows[back])]
     return curve, archive.spend(*_span(windows, back))
+
+
+def _earlier_steps(
+    archive: Archive, windows: Sequence[PastWindow], back: int, curve: Curve, spend: Spend
+) -> list[shares.Step]:
+    """Reads no more of the past than it takes to have enough."""
+    own = shares.latest_steps(curve, spend)
+    earlier: list[shares.Step] = []
+    for index in range(back + 1, min(back + 1 + EARLIER_WINDOWS, len(windows))):
+        if spend and not shares.are_enough(own + earlier):
+            earlier += shares.latest_steps(*_rows(archive, windows, index))
+    return earlier
 
 
 def _corners(curve: Curve) -> list[tuple[float, float]]:

@@ -69,6 +69,10 @@ def latest_steps(curve: Curve, spend: Spend) -> list[Step]:
     return _steps(_stretches(curve)[-1], spend)
 
 
+def are_enough(steps: Sequence[Step]) -> bool:
+    return sum(step.watched and step.rise_pct > 0 and step.usd > 0 for step in steps) >= ENOUGH_STEPS
+
+
 def _stretches(curve: Curve) -> list[Curve]:
     drops = [index for index in range(1, len(curve)) if curve[index][1] < curve[index - 1][1]]
     return [curve[start:end] for start, end in pairwise([0, *drops, len(curve)])]
@@ -89,7 +93,7 @@ def _steps(curve: Curve, spend: Spend) -> list[Step]:
 def _usual_rate(steps: Sequence[Step], earlier: Sequence[Step]) -> float | None:
     """Points per dollar. A median, because use elsewhere makes some steps wildly dear."""
     paid = [step for step in steps if step.rise_pct and step.usd > 0]
-    if sum(step.watched for step in paid) < ENOUGH_STEPS:
+    if not are_enough(steps):
         paid += [step for step in earlier if step.rise_pct and step.usd > 0]
     if watched := [step for step in paid if step.watched]:
         return _median_rate(watched)

@@ -110,7 +110,7 @@ def test_replay_with_no_file_is_replay_of_the_export(home):
     assert f"Replayed {len(own.splitlines())} rows" in home.run("replay").stdout
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(14))
 def test_an_export_replays_to_the_figures_that_stood(home, seed):
     """Through stale repeats, dips, drops, resets and windows replaced early."""
     rng, at, pct, resets_at, costs, stood = random.Random(seed), T - DAY, 0, R - DAY, {}, {}

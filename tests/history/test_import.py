@@ -44,6 +44,11 @@ def test_bad_lines_are_named_and_cost_nothing_beside_them(home):
     assert home.rows("SELECT read_pct FROM readings") == [(1,), (3,)]
 
 
+def test_numbers_saved_as_text_are_the_same_numbers(home):
+    bring(home, json.dumps({"ts": str(int(T * 1000)), "pct": "42.5", "resets_at": str(int(R))}) + ",")
+    assert home.rows("SELECT at, read_pct, resets_at FROM readings") == [(T, 42.5, R)]
+
+
 def test_a_file_with_nothing_usable_is_an_error(home):
     assert bring(home, "t,window\n", code=1)["bad_lines"][0][0] == 1
     assert not home.db.exists()

@@ -1,7 +1,11 @@
 import type { Register } from 'claude-code'
 
+import { registerCheckpoint } from './checkpoint'
+import { registerContextView } from './context'
 import { registerGate } from './gate'
 
 export const register: Register = (on, options) => {
   registerGate(on)
+  registerContextView(on, options.context_band === true)
+  if (options.settings_checkpoint === true) registerCheckpoint(on)
 }

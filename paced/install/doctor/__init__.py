@@ -2,10 +2,17 @@
 
 from collections.abc import Callable
 
+from paced.context import prerequisites
 from paced.install.doctor import answer, wiring
-from paced.install.doctor.finding import Finding, broken
+from paced.install.doctor.finding import Finding, broken, ok, warning
 from paced.install.settings import SettingsError
 from paced.rpc.shapes import Status
+
+
+def _check_context(status: Status) -> Finding:
+    detail, fix = prerequisites.examine(wiring.MODS_SINCE)
+    return warning(detail, fix) if fix else ok(detail)
+
 
 CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
     ("settings", wiring.check_settings),
@@ -21,6 +28,7 @@ CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
     ("sessions", answer.check_sessions),
     ("stopped", answer.check_stopped),
     ("faults", answer.check_faults),
+    ("context", _check_context),
 ]
 
 

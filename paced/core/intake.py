@@ -87,7 +87,9 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
     if event.context_left_pct is not None:
         session.context_left_pct = event.context_left_pct
     _note_subscription(m, session, event.has_windows or bool(current), answered)
-    begun_at = ticket.granted_at if ticket else m.now - event.duration_s
+    begun_at: float | None = m.now - event.duration_s
+    if ticket:  # granted "after" now: the clock stepped back, so the reading's age is unknown
+        begun_at = ticket.granted_at if ticket.granted_at <= m.now else None
     usd = _take(m, session, current, begun_at, event.cost_usd, ticket, answered)
     account = accounts.find(m, session.caller) if sessions.is_subscribed(session) else None
     if account and current:

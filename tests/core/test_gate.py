@@ -614,6 +614,16 @@ def test_a_clock_that_steps_back_does_not_prolong_a_grant_or_a_retry():
     assert gate.flying() == ["a"]
 
 
+def test_late_readings_do_not_pass_for_a_drop_when_the_clock_steps_back():
+    gate = at(70)
+    gate.ask_all("a", "b")
+    gate.work("teacher", 80, 20)
+    gate.now -= 100
+    gate.report("a", 70, 20)
+    gate.report("b", 70, 20)
+    assert count(gate, WindowReset) == 0
+
+
 def test_a_clock_that_jumps_ahead_and_is_put_right_brings_the_hold_back():
     gate = at(90)
     gate.now += 3 * HOUR

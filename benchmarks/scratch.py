@@ -1,6 +1,7 @@
 """A daemon in a scratch home, and what to send it."""
 
 import contextlib
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,12 +30,17 @@ def daemon():
         argv = [sys.executable, "-I", "-m", "paced", "serve"]
         with subprocess.Popen(argv, env=env, stderr=subprocess.DEVNULL) as process:
             try:
-                while not Path(home, "state/paced.sock").exists():
+                while not _is_listening(f"{home}/state/paced.sock"):
                     assert process.poll() is None, "the daemon did not start"
                     time.sleep(0.02)
                 yield Scratch(env, f"{home}/paced-client", f"{home}/state/paced.sock", process.pid)
             finally:
                 process.terminate()
+
+
+def _is_listening(path):
+    with socket.socket(socket.AF_UNIX) as connection:
+        return connection.connect_ex(path) == 0
 
 
 def status_payload(session, cost_usd, title="Refactor the parser"):

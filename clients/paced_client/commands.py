@@ -193,7 +193,8 @@ def do_hello(options: argparse.Namespace) -> int:
     """Tell the mod where the socket is and what to send with each call, so that it reads no variable itself."""
     if not api.is_off():
         launch.ensure_daemon()
-    print(json.dumps({"off": api.is_off(), "socket": paths.socket_file(), "env": api.environment()}))
+    env = {"CLAUDE_PID": str(os.getppid())} | api.environment()
+    print(json.dumps({"off": api.is_off(), "socket": paths.socket_file(), "env": env}))
     return 0
 
 

@@ -1,21 +1,33 @@
 """Reaches the person who started a headless run. Under `-p`, Claude Code shows no hook's output."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import time
+from functools import partial
 
 END_PATIENCE_S = 3.0
+SYS_PIDFD_GETFD = 438
 
 
 def say(claude_pid: int, text: str) -> None:
-    """Write to that process's stderr or, where it cannot be opened (macOS, a socket), to the terminal."""
-    for path in (f"/proc/{claude_pid}/fd/2", "/dev/tty"):
-        with contextlib.suppress(OSError):
-            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)
-            with open(descriptor, "w", encoding="utf-8") as stream:
-                print(text, file=stream)
+    """Write to that process's stderr or, where it cannot be reached (macOS), to the terminal."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+    ways = [partial(os.open, path, flags) for path in (f"/proc/{claude_pid}/fd/2", "/dev/tty")]
+    for reach in (partial(_borrow_stderr, claude_pid), *ways):
+        with contextlib.suppress(OSError, AttributeError), open(reach(), "w", encoding="utf-8") as stream:
+            print(text, file=stream)
             return
+
+
+def _borrow_stderr(pid: int) -> int:
+    """The very descriptor, where Linux allows it: a socket cannot be reopened, and a file loses its position."""
+    with open(os.pidfd_open(pid), "rb") as process:
+        descriptor: int = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process.fileno(), 2, 0)
+    if descriptor < 0:
+        raise PermissionError
+    return descriptor
 
 
 def end_run(claude_pid: int) -> None:

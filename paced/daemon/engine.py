@@ -150,15 +150,14 @@ class Engine:
         elif m.changed:
             self._dirty.set()
         for effect in m.effects:
-            key = (
-                effect.ticket
-                if isinstance(effect, Wake)
-                else NOTICES
-                if self.announcer.announce(m, effect)
-                else ""
-            )
-            for woken in self._pollers.get(key, ()):
-                woken.set()
+            if isinstance(effect, Wake):
+                self._wake(effect.ticket)
+            elif self.announcer.announce(m, effect):
+                self._wake(NOTICES)
+
+    def _wake(self, key: str) -> None:
+        for woken in self._pollers.get(key, ()):
+            woken.set()
 
     async def keep_time(self, on_tick: Callable[[], None]) -> None:
         """Deadlines are wall-clock times, looked at after short sleeps: timers stop during a suspend."""

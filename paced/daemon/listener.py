@@ -6,6 +6,7 @@ import select
 import socket
 import struct
 import sys
+from http import HTTPStatus
 
 import anyio
 import h11
@@ -70,6 +71,7 @@ class _Connection:
     def __init__(self, engine: Engine, stream: SocketStream) -> None:
         self._engine = engine
         self._stream = stream
+        self._raw = stream.extra(SocketAttribute.raw_socket)
         self._sending = anyio.Lock(fast_acquire=True)
         self._polls = 0
 
@@ -128,13 +130,12 @@ class _Connection:
     async def _reply_on_line(self, message: Message, responses: list[Response], later: list[Request]) -> None:
         if reply := message.reply(responses + await self._answer_later(later)):
             await self._send(reply + b"\n")
-        else:
-            await anyio.lowlevel.checkpoint()  # a flood of notifications must not keep the others out
+        await anyio.lowlevel.checkpoint()  # a flood of messages must not keep the others out
 
     async def _serve_http(self, first: bytes) -> None:
-        http = h11.Connection(h11.SERVER)
-        http.receive_data(first)
         while True:
+            http = h11.Connection(h11.SERVER)  # it only parses, and so serves for one request
+            http.receive_data(first)
             try:
                 request, body = await self._read_http(http)
             except h11.RemoteProtocolError as error:
@@ -150,10 +151,13 @@ class _Connection:
             message = jsonrpc.parse(body)
             responses, later = await self._answer_now(message)
             reply = message.reply(responses + await self._answer_later(later))
-            await self._send(_http_response(http, 200 if reply else 204, reply or b""))
-            if http.our_state is not h11.DONE:
+            await self._send(_http_response(200 if reply else 204, reply or b""))
+            if http.their_state is h11.MUST_CLOSE:
                 return
-            http.start_next_cycle()
+            if first := http.trailing_data[0]:
+                await anyio.lowlevel.checkpoint()
+            else:
+                first = await self._stream.receive()
 
     async def _read_http(self, http: h11.Connection) -> tuple[h11.Request, bytes]:
         request, body = None, bytearray()
@@ -165,7 +169,7 @@ class _Connection:
             elif http.they_are_waiting_for_100_continue:
                 await self._send(http.send(h11.InformationalResponse(status_code=100, headers=[])))
             else:
-                with anyio.fail_after(MESSAGE_TIMEOUT_S if request or http.trailing_data[0] else None):
+                with anyio.fail_after(MESSAGE_TIMEOUT_S):
                     http.receive_data(await self._stream.receive())
             promised = int(dict(request.headers).get(b"content-length", 0)) if request else 0
             if max(promised, len(body)) > MAX_MESSAGE_BYTES:
@@ -206,17 +210,22 @@ class _Connection:
 
     def _has_hung_up(self) -> bool:
         poll = select.poll()
-        poll.register(self._stream.extra(SocketAttribute.raw_socket), select.POLLOUT)
+        poll.register(self._raw, select.POLLOUT)
         return any(events & select.POLLHUP for _, events in poll.poll(0))
 
     async def _send(self, data: bytes) -> None:
+        if not self._sending.locked():  # nearly every reply fits the socket's buffer, and needs no timer
+            with contextlib.suppress(BlockingIOError):
+                data = data[self._raw.send(data) :]
+            if not data:
+                return
         async with self._sending:
             with anyio.fail_after(MESSAGE_TIMEOUT_S):
                 await self._stream.send(data)
 
     async def _turn_away(self, is_http: bool, status: int, code: int, problem: str) -> None:
         body = msgspec.json.encode(jsonrpc.failure(None, code, problem)) + b"\n"
-        await self._send(_http_response(h11.Connection(h11.SERVER), status, body) if is_http else body)
+        await self._send(_http_response(status, body) if is_http else body)
         await self._stream.send_eof()
         # Closing with input unread would reset the connection, and lose the reason with it.
         with anyio.move_on_after(LINGER_S), contextlib.suppress(anyio.EndOfStream):
@@ -224,9 +233,9 @@ class _Connection:
                 await self._stream.receive()
 
 
-def _http_response(http: h11.Connection, status: int, body: bytes) -> bytes:
-    headers = [("content-type", "application/json"), ("content-length", str(len(body)))] if body else []
-    headers += [("allow", "POST")] if status == 405 else []
-    headers += [("connection", "close")] if status >= 400 else []
-    events = (h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage())
-    return b"".join(http.send(event) or b"" for event in events)
+def _http_response(status: int, body: bytes) -> bytes:
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+    head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n" if body else ""
+    head += "allow: POST\r\n" if status == 405 else ""
+    head += "connection: close\r\n" if status >= 400 else ""
+    return f"{head}\r\n".encode() + body

@@ -1,8 +1,7 @@
 """`/paced`, as typed in a session."""
 
-from paced.claude import budget_spec, budget_text, payloads, status_text
+from paced.claude import budget_spec, payloads, status_text
 from paced.core import events as ev
-from paced.core import meter
 from paced.core.config import PRIORITIES
 from paced.core.state import Refusal
 from paced.rpc import asking, gating, steering
@@ -32,7 +31,7 @@ def run(call: Call, params: CommandParams) -> CommandAnswer:
     try:
         answer = _run(call, params, session.id, word.lower(), rest.strip())
     except (Refusal, ValueError) as error:
-        answer = CommandAnswer(str(error), failed=True)
+        answer = CommandAnswer(text=str(error), failed=True)
     told = gating.tell(call, caller, speaker)
     answer.status, answer.budgeted = told.status, told.budgeted
     return answer
@@ -41,28 +40,30 @@ def run(call: Call, params: CommandParams) -> CommandAnswer:
 def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) -> CommandAnswer:
     env = params.env
     if word in ("", "status"):
-        return CommandAnswer(status_text.render(asking.get_status(call, params), env.get("TZ"), session))
+        return CommandAnswer(text=status_text.render(asking.get_status(call, params), env.get("TZ"), session))
     if word == "go":
         steering.release(call, steering.ReleaseParams(session, spend=True, env=env))
-        return CommandAnswer("This session may spend the reserve until the reset.")
+        return CommandAnswer(text="This session may spend the reserve until the reset.")
     if word == "priority" and not rest:
         status = asking.get_status(call, params)
         return CommandAnswer(
-            f"Priority is {next(each.priority for each in status.sessions if each.id == session)}."
+            text=f"Priority is {next(each.priority for each in status.sessions if each.id == session)}."
         )
     if word == "priority" and rest.lower() in (*PRIORITIES, "auto"):
         priority = next((each for each in PRIORITIES if each == rest.lower()), None)
         return CommandAnswer(
-            steering.set_priority(call, steering.PriorityParams(session, priority, env=env)).text
+            text=steering.set_priority(call, steering.PriorityParams(session, priority, env=env)).text
         )
     if word == "budget":
         task = ""
         if rest:
             spec, task = (None, "") if rest.lower() == "off" else budget_spec.split(rest)
             if task and not params.can_submit:
-                raise Refusal("Nothing was run. In `claude -p`, set PACED_BUDGET or use `paced run --budget`.")
+                raise Refusal(
+                    "Nothing was run. In `claude -p`, set PACED_BUDGET or use `paced run --budget`."
+                )
             call.apply(ev.SetBudget(spec, session))
         return CommandAnswer(
-            steering.budget(call, steering.BudgetParams(None, session, env=env)).text, task=task or None
+            text=steering.budget(call, steering.BudgetParams(None, session, env=env)).text, task=task or None
         )
-    return CommandAnswer(USAGE, failed=word != "help")
+    return CommandAnswer(text=USAGE, failed=word != "help")

@@ -13,7 +13,7 @@ from paced.core.state import Refusal
 from paced.rpc import asking, command, feeding, gating, steering
 from paced.rpc.call import Call, Params
 from paced.rpc.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, REFUSED, RpcError
-from paced.rpc.shapes import Affected, Budgets, CommandAnswer, Leased, LeaseEnded
+from paced.rpc.shapes import Acknowledgement
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,12 +95,9 @@ METHODS = {
 
 def with_warning(result: Any, warning: str) -> Any:
     """An answer that a person reads, saying also that what it acknowledges may not last."""
-    if not isinstance(result, Affected | Budgets | CommandAnswer | Leased | LeaseEnded):
-        return result
-    return msgspec.structs.asdict(result) | {
-        "warning": warning,
-        "text": f"{result.text}\nWarning: {warning}.",
-    }
+    if isinstance(result, Acknowledgement):
+        result.warning, result.text = warning, f"{result.text}\nWarning: {warning}."
+    return result
 
 
 def find(name: str) -> Method:

@@ -210,38 +210,38 @@ class Told(Struct):
     budgeted: bool = False
 
 
-class CommandAnswer(Struct):
+class Acknowledgement(Struct, kw_only=True):
     text: str
+    warning: str | None = None  # what it acknowledges may not last
+
+
+class CommandAnswer(Acknowledgement):
     failed: bool = False
     task: str | None = None  # to submit as a prompt
     status: str | None = None
     budgeted: bool = False
 
 
-class Affected(Struct):
+class Affected(Acknowledgement):
     sessions: list[str]
     source: Source
-    text: str
 
 
-class Budgets(Struct):
+class Budgets(Acknowledgement):
     budgets: list[BudgetView]
-    text: str
 
 
-class Leased(Struct):
+class Leased(Acknowledgement):
     granted: int
     lease: str | None
     expires_at: float | None
     retry_at: float | None
     agent_pct: float
     source: Source
-    text: str
 
 
-class LeaseEnded(Struct):
+class LeaseEnded(Acknowledgement):
     released: bool
-    text: str
 
 
 class Notice(Struct):

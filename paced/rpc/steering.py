@@ -69,14 +69,18 @@ def hold(call: Call, params: HoldParams) -> Affected:
     ids = call.apply(ev.HoldByHand(_target(params)))
     later = ", and any that start later," if params.all else ""
     text = f"Holding {_count(ids)}{later} until `paced release`, or until someone types a prompt there."
-    return Affected(ids, call.source, text)
+    return Affected(ids, call.source, text=text)
 
 
 def release(call: Call, params: ReleaseParams) -> Affected:
     """Lift holds. A session that was held at the reserve may spend it until the reset."""
     directory = call.identify(params)[0].directory if params.own_directory else None
+    held_all = call.m.state.hold_all
     ids = call.apply(ev.Release(_target(params), params.spend, directory))
-    return Affected(ids, call.source, f"Released {_count(ids)}." if ids else "Nothing was held.")
+    nothing = (
+        "New sessions are no longer held." if held_all and not call.m.state.hold_all else "Nothing was held."
+    )
+    return Affected(ids, call.source, text=f"Released {_count(ids)}." if ids else nothing)
 
 
 def set_priority(call: Call, params: PriorityParams) -> Affected:
@@ -85,7 +89,7 @@ def set_priority(call: Call, params: PriorityParams) -> Affected:
     session = sessions.named(call.m, params.session)
     automatic = "" if params.priority else " (automatic)"
     return Affected(
-        [session.id], call.source, f"Priority is {sessions.priority(call.m, session)}{automatic}."
+        [session.id], call.source, text=f"Priority is {sessions.priority(call.m, session)}{automatic}."
     )
 
 
@@ -111,7 +115,7 @@ def budget(call: Call, params: BudgetParams) -> Budgets:
                 view = views.budget(meter.read(m, key, session))
                 found.setdefault(f"pool {view.pool}" if view.pool else f"session {session.id[:8]}", view)
     lines = [f"{owner}: {view.text}; tier {view.tier}" for owner, view in found.items()]
-    return Budgets(list(found.values()), "\n".join(lines) or "No budget is set.")
+    return Budgets(list(found.values()), text="\n".join(lines) or "No budget is set.")
 
 
 def acquire(call: Call, params: AcquireParams) -> Leased:
@@ -133,11 +137,11 @@ def acquire(call: Call, params: AcquireParams) -> Leased:
         grant.retry_at,
         round(grant.agent_pct, 3),
         call.source,
-        text,
+        text=text,
     )
 
 
 def end_lease(call: Call, params: EndLeaseParams) -> LeaseEnded:
     """End a lease. Ending one that has expired is harmless."""
     released = call.apply(ev.EndLease(params.lease[:128]))
-    return LeaseEnded(released, "Released." if released else "No such lease is open.")
+    return LeaseEnded(released, text="Released." if released else "No such lease is open.")

@@ -132,7 +132,7 @@ def test_on_a_full_disk_orders_work_and_say_that_they_would_not_survive_a_restar
     assert not home.state()["state"]["hold_all"], "the old file is whole"
     (home.folder.parent / "filler").unlink()
     wait_until(lambda: home.state()["state"]["hold_all"] and "state.json" not in home.faults())
-    assert "warning" not in home.ask("paced release") and goes_on(hook)
+    assert home.ask("paced release")["warning"] is None and goes_on(hook)
 
 
 @pytest.mark.parametrize("cause", ["No space", "Read-only"])

@@ -170,6 +170,6 @@ def test_a_container_that_shares_the_state_folder_uses_its_files_and_starts_noth
         container.env |= ACCOUNT | {"PACED_HOME": str(served.folder), "PACED_SOCKET": str(served.socket)}
         container.run("paced-client hook", hook_input("inside", "SessionStart"))
         assert served.daemon_pid() is None and five_hour_pct(container.ask("paced-client policy")) == 40
-        assert "warning" not in container.ask("paced hold")
+        assert container.ask("paced hold")["warning"] is None
     served.serve()
     assert served.call("status")["hold_all"]

@@ -7,6 +7,7 @@ import { type Admitted, type CommandAnswer, EFFORTS, type Link, type Told } from
 const POLL_S = 20
 const SOCKET_PATIENCE_MS = 1000
 const FALLBACK_PATIENCE_MS = 15_000
+const HELD_TRIES = 3 // one failed poll must not end a hold
 const PEOPLE = ['composer', 'bridge', 'slack-ping']
 const [STOP, SPEND] = ['Stop here', 'Spend the reserve'] // a stray Enter takes the first
 const UNENFORCED = '[paced] Stopped: the budget cannot be enforced, because paced does not answer. Run `paced doctor`.'
@@ -18,18 +19,18 @@ let isAsking = false
 let isInTurn = false
 let serial = 0
 let refusals = 0 // how many responses have been usage-limit 429s
-let ending: string | undefined // why this headless run must fail
+let ending: string | undefined // why this headless run has been stopped
 let closing: string | undefined
 let lastSaid: string | undefined
 let lastStatus: string | undefined
-const advice = new Map<string, string>() // by agent, until its next tool result
+const reports = new Map<string, Promise<Told | undefined>>() // each agent's last, with any advice for it
 
 export function registerGate(on: On) {
   on('session.start', async ($, e, next) => {
     isInteractive = e.isInteractive
+    await $.env.set('PACED_MOD', (await hello($))?.env.CLAUDE_PID ?? '') // the classic hooks stand down
     if (await link($)) {
       await $.command.register({ name: 'paced', description: 'Usage, holds, priority and budget', immediate: true })
-      await $.env.set('PACED_MOD', (await link($))?.env.CLAUDE_PID ?? '') // the classic hooks stand down
       // Otherwise `claude -p` abandons held subagents after ten minutes, and exits 0.
       if (!e.isInteractive && !(await $.env.get('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS'))) {
         await $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', '0')
@@ -50,6 +51,7 @@ export function registerGate(on: On) {
     if (!(await link($)) && !isBudgeted) return yield* next(e)
     const agent = e.agentId ?? 'main'
     isInTurn ||= !e.agentId
+    await takeReport(agent)
     for (;;) {
       const about = { agent, request: `${e.turnId}:${e.index}:${++serial}`, model: e.model }
       let admitted = await admit($, about)
@@ -64,13 +66,7 @@ export function registerGate(on: On) {
         if (admitted.action === 'wait') await tell($, 'withdraw', { agent })
       }
       if (next.signal.aborted) return yield* next(e)
-      if (admitted.action === 'stop') {
-        const text = admitted.text ?? UNENFORCED
-        if (isInteractive || e.agentId) return yield* answerWith(e, text)
-        ending = text
-        await say($, text)
-        return yield* next(e)
-      }
+      if (admitted.action === 'stop') return yield* stop($, e, admitted.text ?? UNENFORCED)
       ending = undefined
       if (lastSaid) await resume($)
 
@@ -86,38 +82,35 @@ export function registerGate(on: On) {
         }
       }
       const result = await stream.result
-      const told = await tell($, 'report', {
+      const refused = kept !== undefined && refusals > refusalsBefore && !next.signal.aborted
+      const reporting = report($, {
         ...about,
         tokens: result.usage,
         duration_s: Math.max(0, Date.now() - sentAt) / 1000,
-        refused: kept !== undefined && refusals > refusalsBefore && !next.signal.aborted,
+        refused,
         continues: result.toolUses.length > 0,
       })
-      if (told?.retry) continue
-      if (told?.context) advice.set(agent, told.context)
-      if (told?.note) await (isInteractive ? $.ui.log(told.note) : say($, `[paced] ${told.note}`))
+      // The report goes while the tools run. Only a refusal has to wait for its answer.
+      reports.set(agent, reporting)
+      if (refused && (await reporting)?.retry) continue
       yield* kept ?? []
       return result
     }
   }).catch(async function* ($, e, next) {
-    if (isBudgeted && !next.called) return yield* answerWith(e, UNENFORCED)
+    if (isBudgeted && !next.called) return yield* stop($, e, UNENFORCED)
     return yield* next(e)
   })
 
-  // Only the status is read. A failed step does not say why it failed, and a refused step exits 0.
-  on('http.fetch', async ($, e, next) => {
-    if (next.origin.plugin !== 'engine') return next(e)
-    if (ending) return { deny: ending }
-    const answer = await next(e)
-    if (answer.value?.status === 429) refusals++
-    return answer
+  // A failed step does not say why it failed. This event does, and is raised with or without a collector.
+  on('telemetry.log', { to: 'collector', event: 'api_error' }, ($, e, next) => {
+    if ('attributes' in e && Number(e.attributes?.status_code) === 429) refusals++
+    return next(e)
   })
 
   // Not `tool.call`: a tool starts while its reply is still streaming, before the report that brings the advice.
   on('classic.PostToolBatch', async ($, e, next) => {
-    const [result, agent] = [await next(e), e.agent_id ?? 'main']
-    const text = advice.get(agent)
-    advice.delete(agent)
+    const result = await next(e)
+    const text = (await takeReport(e.agent_id ?? 'main'))?.context
     return text ? { ...result, additionalContext: [...(result.additionalContext ?? []), text] } : result
   })
 
@@ -131,7 +124,7 @@ export function registerGate(on: On) {
   })
 
   on('turn.complete', async ($, e, next) => {
-    advice.delete(e.agentId ?? 'main')
+    await takeReport(e.agentId ?? 'main')
     isInTurn &&= Boolean(e.agentId)
     const told = await tell($, 'withdraw', { agent: e.agentId ?? 'main', done: true })
     if (told?.note && isInteractive) $.ui.log(told.note)
@@ -168,10 +161,16 @@ export function registerGate(on: On) {
   })
 }
 
-async function* answerWith(e: TurnStepInput, text: string): AsyncGenerator<TurnStepChunk, TurnStepResult> {
-  yield { kind: 'text', index: 0, text }
-  yield { kind: 'stop', stopReason: 'end_turn', usage: null }
-  return { turnId: e.turnId, index: e.index, answer: text, toolUses: [], stopReason: 'end_turn', usage: null }
+async function* stop($: EngineInterface, e: TurnStepInput, text: string): AsyncGenerator<TurnStepChunk, TurnStepResult> {
+  const result = { turnId: e.turnId, index: e.index, toolUses: [], usage: null }
+  if (isInteractive || e.agentId) {
+    yield { kind: 'text', index: 0, text }
+    yield { kind: 'stop', stopReason: 'end_turn', usage: null }
+    return { ...result, answer: text, stopReason: 'end_turn' }
+  }
+  // Any answer at all makes `claude -p` exit 0 and claim success. With none it exits 1.
+  if (!ending) await say($, (ending = text))
+  return { ...result, answer: '', stopReason: null }
 }
 
 function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInput {
@@ -181,7 +180,24 @@ function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInp
 /** Ask once, or with the last answer, long-poll. If paced is broken the work goes on, unless it has a budget. */
 async function admit($: EngineInterface, about: object, last?: Admitted): Promise<Admitted> {
   const known = last && { known: last.reason, held_until_at: last.until_at, wait_s: POLL_S }
-  return (await call<Admitted>($, 'admit', { ...about, ...known })) ?? { action: isBudgeted ? 'stop' : 'go' }
+  for (let tries = last ? HELD_TRIES : 1; tries > 0; tries--) {
+    const admitted = await call<Admitted>($, 'admit', { ...about, ...known })
+    if (admitted) return admitted
+  }
+  return { action: isBudgeted ? 'stop' : 'go' }
+}
+
+async function report($: EngineInterface, params: object) {
+  const told = await tell($, 'report', params).catch(() => undefined)
+  if (told?.note) await (isInteractive ? $.ui.log(told.note) : say($, `[paced] ${told.note}`))
+  return told
+}
+
+/** An agent's calls reach the daemon in order, because each waits here for its last report. */
+function takeReport(agent: string) {
+  const reporting = reports.get(agent)
+  reports.delete(agent)
+  return reporting
 }
 
 async function showHold($: EngineInterface, { text, question, reason }: Admitted) {
@@ -241,22 +257,36 @@ async function call<T>($: EngineInterface, method: string, given: object): Promi
 }
 
 /** The client finds the socket, starts the daemon if need be, and picks out the variables that are sent. */
-function link($: EngineInterface) {
+function hello($: EngineInterface) {
   return (linking ??= runClient($, 'hello', '', 0)
     .then(out => JSON.parse(out) as Link)
-    .then(found => (found.off ? undefined : found))
     .catch(async () => {
       isBudgeted = !(await $.env.get('PACED_OFF')) && Boolean((await $.env.get('PACED_BUDGET')) || (await $.env.get('PACED_POOL')))
       return undefined
     }))
 }
 
+async function link($: EngineInterface) {
+  const found = await hello($)
+  return found?.off ? undefined : found
+}
+
 async function say($: EngineInterface, text: string) {
+  $.ui.log(text) // for a stream-json reader
   await runClient($, 'say', text, 0).catch(() => undefined)
 }
 
 async function runClient($: EngineInterface, command: string, stdin: string, waitMs: number) {
   const argv = [`${$.plugin.root}/scripts/paced-client`, command]
-  const env = await $.process.hookEnv()
+  const env = await childEnv($)
   return (await $.process.run(argv, { stdin, env, timeoutMs: waitMs + FALLBACK_PATIENCE_MS })).stdout
+}
+
+/** What a classic hook would be given. The first versions with mods have no `hookEnv`. */
+async function childEnv($: EngineInterface): Promise<Record<string, string>> {
+  try {
+    return await $.process.hookEnv()
+  } catch {
+    return { CLAUDE_PID: '', CLAUDE_CODE_SESSION_ATTENDED: isInteractive ? '1' : '0', CLAUDE_PROJECT_DIR: await $.session.cwd() }
+  }
 }

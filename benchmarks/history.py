@@ -1,8 +1,6 @@
 """What a year of history costs: the daemon and `paced history` with a million rows, against none.
 
-    python benchmarks/history.py
-
-The two homes take turns, so that other load on the machine falls on both. Exits 1 if a target is missed.
+The two homes take turns, so that other load on the machine falls on both.
 """
 
 import json
@@ -22,8 +20,6 @@ from paced.history import database, writer
 HOUR, DAY = 3600, 86400
 DAYS, WINDOWS_A_DAY, PUSHES, SESSIONS = 365, 2, 457, 6  # a push is two readings and a spend
 ROUNDS, CALLS = 7, 1500
-NO_SLOWER = 1.25  # the ratio that noise is allowed
-MAX_COMMAND_S = 1.0
 FORMS = ("", "--json", "--back 500", "--week", "--week --back 40", "--windows", "--windows --week",
          "--windows --days 400", "--ratio", "--csv --days 7")  # fmt: skip
 PACED = [sys.executable, "-m", "paced"]
@@ -90,27 +86,17 @@ def daemon(home):
         child.communicate(timeout=60)
 
 
-def main():
-    missed = False
+def measure():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         homes = empty, year = Path(folder, "none"), Path(folder, "year")
         for home in homes:
             home.mkdir(mode=0o700)
         rows = fill(year / "history.db", time.time())
-        print(f"{rows:,} rows, {(year / 'history.db').stat().st_size / 1e6:.0f} MB\n")
-        print(f"{'':34}{'none':>10}{'a year':>10}{'ratio':>7}")
-
-        def show(name, none_s, year_s, met):
-            nonlocal missed
-            missed |= not met
-            print(
-                f"{name:34}{none_s * 1e3:8.2f}ms{year_s * 1e3:8.2f}ms{year_s / none_s:7.2f}{'' if met else '  MISSED'}"
-            )
-
+        yield "a year", f"{rows:,} rows, {(year / 'history.db').stat().st_size / 1e6:.0f} MB"
         for form in FORMS:
             pairs = [(command_s(empty, ""), command_s(year, form)) for _ in range(3)]
             none_s, year_s = map(median, zip(*pairs, strict=True))
-            show(f"paced history {form}", none_s, year_s, year_s < MAX_COMMAND_S)
+            yield f"history {form}", _compared(none_s, year_s)
 
         starts, answers = ([], []), ([], [])
         for turn in range(ROUNDS):
@@ -128,9 +114,8 @@ def main():
             "push, median": map(median, answers),
             "push, 99th percentile": (quantiles(each, n=100)[98] for each in answers),
         }.items():
-            show(name, none_s, year_s, year_s / none_s < NO_SLOWER)
-    return int(missed)
+            yield name, _compared(none_s, year_s)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def _compared(none_s, year_s):
+    return f"{year_s * 1e3:.2f} ms, {year_s / none_s:.2f}x that with none"

@@ -1,0 +1,39 @@
+"""The manual says what the product does."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_api_page_is_what_the_method_table_gives():
+    assert (ROOT / "docs/api.md").read_text() == runpy.run_path(ROOT / "docs/make_api.py")["render"]()
+
+
+def test_the_readmes_demo_is_real_output():
+    done = subprocess.run(
+        [sys.executable, "-m", "paced", "simulate"], capture_output=True, text=True, timeout=100
+    )
+    assert f"$ paced simulate\n{done.stdout}```" in (ROOT / "README.md").read_text()
+
+
+def anchors(page):
+    found = []
+    for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE):
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        found.append(f"{anchor}-1" if anchor in found else anchor)
+    return found
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"

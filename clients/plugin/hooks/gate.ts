@@ -16,13 +16,13 @@ let linking: Promise<Link | undefined> | undefined
 let isInteractive = true
 let isBudgeted = false
 let isAsking = false
-let isInTurn = false
 let serial = 0
 let refusals = 0 // how many responses have been usage-limit 429s
 let ending: string | undefined // why this headless run has been stopped
 let closing: string | undefined
 let lastSaid: string | undefined
 let lastStatus: string | undefined
+const busy = new Set<string>() // agents that are in a turn
 const reports = new Map<string, Promise<Told | undefined>>() // each agent's last, with any advice for it
 
 export function registerGate(on: On) {
@@ -50,7 +50,7 @@ export function registerGate(on: On) {
   on('turn.step', async function* ($, e, next) {
     if (!(await link($)) && !isBudgeted) return yield* next(e)
     const agent = e.agentId ?? 'main'
-    isInTurn ||= !e.agentId
+    busy.add(agent)
     await takeReport(agent)
     for (;;) {
       const about = { agent, request: `${e.turnId}:${e.index}:${++serial}`, model: e.model }
@@ -67,7 +67,7 @@ export function registerGate(on: On) {
       }
       if (next.signal.aborted) return yield* next(e)
       if (admitted.action === 'stop') return yield* stop($, e, admitted.text ?? UNENFORCED)
-      ending = undefined
+      if (!e.agentId) ending = undefined
       if (lastSaid) await resume($)
 
       // Chunks are kept back until the response proves real, so that a refused one can be sent again unseen.
@@ -125,10 +125,11 @@ export function registerGate(on: On) {
 
   on('turn.complete', async ($, e, next) => {
     await takeReport(e.agentId ?? 'main')
-    isInTurn &&= Boolean(e.agentId)
+    busy.delete(e.agentId ?? 'main')
     const told = await tell($, 'withdraw', { agent: e.agentId ?? 'main', done: true })
     if (told?.note && isInteractive) $.ui.log(told.note)
     else if (!e.agentId) closing = told?.note ?? undefined
+    if (ending && !busy.size) await failRun($)
     if (told?.end_run) $.clock.after(0, () => void runClient($, 'end', '', 0).catch(() => undefined))
     return next(e)
   })
@@ -151,7 +152,7 @@ export function registerGate(on: On) {
     const protocol = task && (await tell($, 'prompt', { by_person: true }))?.context
     if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
     // A command's text is not drawn until the turn ends, which under a hold is hours away.
-    const logs = isInteractive && isInTurn
+    const logs = isInteractive && busy.has('main')
     if (logs) for (const row of answer.text.split('\n').filter(Boolean)) $.ui.log(row)
     return {
       ...(!logs && { text: answer.text, isTextDisplayOnly: true }),
@@ -162,15 +163,16 @@ export function registerGate(on: On) {
 }
 
 async function* stop($: EngineInterface, e: TurnStepInput, text: string): AsyncGenerator<TurnStepChunk, TurnStepResult> {
-  const result = { turnId: e.turnId, index: e.index, toolUses: [], usage: null }
-  if (isInteractive || e.agentId) {
-    yield { kind: 'text', index: 0, text }
-    yield { kind: 'stop', stopReason: 'end_turn', usage: null }
-    return { ...result, answer: text, stopReason: 'end_turn' }
-  }
-  // Any answer at all makes `claude -p` exit 0 and claim success. With none it exits 1.
-  if (!ending) await say($, (ending = text))
-  return { ...result, answer: '', stopReason: null }
+  if (!isInteractive && !ending) await say($, (ending = text))
+  yield { kind: 'text', index: 0, text }
+  yield { kind: 'stop', stopReason: 'end_turn', usage: null }
+  return { turnId: e.turnId, index: e.index, answer: text, toolUses: [], stopReason: 'end_turn', usage: null }
+}
+
+/** Left to finish, a stopped `claude -p` exits 0 and claims success. Not by the client, which may be what is broken. */
+async function failRun($: EngineInterface) {
+  const argv = ['/bin/sh', '-c', 'kill -TERM "${CLAUDE_PID:-$PPID}" && sleep 5']
+  await $.process.run(argv, { env: await childEnv($) }).catch(() => undefined)
 }
 
 function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInput {

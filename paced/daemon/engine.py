@@ -7,38 +7,33 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio
-import structlog
 
 from paced import __version__
 from paced.core import machine
-from paced.core.config import ConfigError
 from paced.core.effects import Wake
-from paced.core.events import Event, MonitorWrote, Tick
+from paced.core.events import Event, Tick
 from paced.core.state import Moment, Refusal
 from paced.daemon.announcer import Announcer
 from paced.daemon.faults import Faults
 from paced.daemon.recorder import Recorder
-from paced.rpc import jsonrpc, methods, views
+from paced.daemon.saver import Saver
+from paced.daemon.sources import Sources
+from paced.rpc import jsonrpc, methods
 from paced.rpc.call import NOTICES, Call, Params
 from paced.rpc.jsonrpc import Request, Response, RpcError
 from paced.rpc.shapes import DaemonView
-from paced.store import config_file, inbox, monitor_file, state_file, text_file
 from paced.store.state_file import Stored
-from paced_client import paths
 
-log = structlog.get_logger()
-
-SAVE_AFTER_S = 0.25
 BUSY_TICK_S = 1.0  # while anyone waits
 IDLE_TICK_S = 5.0
 MAX_LONG_POLLS = 2000
-RACY_S = 0.05  # a file's times are coarser than a write, so a stamp this young may miss the next change
-EMPTIED_S = 1.0  # editors empty or move a file before they write it, which must not bring back the defaults
 
 
 class Engine:
-    def __init__(self, stored: Stored, faults: Faults) -> None:
+    def __init__(self, stored: Stored, faults: Faults, owns_home: Callable[[], bool]) -> None:
         self.faults = faults
+        self.saver = Saver(stored, faults, owns_home)
+        self.sources = Sources(stored, faults, self.saver, self._apply)
         self.announcer = Announcer(faults)
         self.recorder = Recorder(faults, lambda: stored.config.history_days)
         self._stored = stored
@@ -46,24 +41,7 @@ class Engine:
         self._labels: dict[str, str] = {}
         self._pollers: dict[str, set[anyio.Event]] = {}
         self._long_polls = 0
-        self._dirty = anyio.Event()
         self._hurry = anyio.Event()
-        self._state_path = paths.state_file()
-        self._sources: dict[str, Callable[[], object]] = {
-            paths.config_file(): self._load_config,
-            paths.inbox_dir(): self._drain_inbox,
-            paths.monitor_file(): self._load_monitor,
-        }
-        self._stamps: dict[str, object] = {}
-        self._saved_stamp: object = None
-        self._emptied_at: float | None = -EMPTIED_S
-        self._has_read_config = False
-        self._unsaved: str | None = None  # why the last write failed
-        self.owns_home: Callable[[], bool] = lambda: True
-
-    @property
-    def watched(self) -> list[str]:
-        return list(self._sources)
 
     # Requests
 
@@ -99,8 +77,8 @@ class Engine:
         return jsonrpc.failure(request.id, jsonrpc.INTERNAL_ERROR, "internal error; run `paced doctor`")
 
     def _call(self, method: methods.Method, params: Params) -> tuple[Any, str | None]:
-        self.refresh()
-        self._daemon.faults = self.faults.listed()
+        self.sources.refresh()
+        self._daemon.faults, self._daemon.config_error = self.faults.listed(), self.sources.config_error
         news = self.announcer
         call = Call(self._moment(), "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
         try:
@@ -108,9 +86,9 @@ class Engine:
             result = method.run(call, params)
         finally:
             self._settle(call.m)
-        if self._unsaved and call.events:
+        if self.saver.problem and call.events:
             result = methods.with_warning(
-                result, f"this is in force, but a restart would lose it: {self._state_path} {self._unsaved}"
+                result, f"this is in force, but a restart would lose it: {self.saver.problem}"
             )
         return result, call.wait_for
 
@@ -146,9 +124,9 @@ class Engine:
     def _settle(self, m: Moment) -> None:
         self.recorder.record(m)
         if m.durable:
-            self.save(durable=True)
+            self.saver.save(durable=True)
         elif m.changed:
-            self._dirty.set()
+            self.saver.soon()
         for effect in m.effects:
             if isinstance(effect, Wake):
                 self._wake(effect.ticket)
@@ -169,116 +147,11 @@ class Engine:
             self._hurry = anyio.Event()
             try:
                 on_tick()
-                self.refresh()
+                self.sources.refresh()
                 self._apply(Tick())
-                if self._unsaved or text_file.stamp(self._state_path) != self._saved_stamp:
-                    self.save()
-                if self._stored.drained and not self._drain_inbox():
-                    self._stored.drained = []
+                self.saver.mend()
+                self.sources.tidy()
             except Exception as error:
                 self.faults.note_bug("tick", error)
             for gone in self._labels.keys() - self._stored.state.sessions.keys():
                 del self._labels[gone]
-
-    # Files
-
-    async def keep_saving(self) -> None:
-        while True:
-            await self._dirty.wait()
-            await anyio.sleep(SAVE_AFTER_S)
-            try:
-                if self._dirty.is_set():
-                    self.save()
-            except Exception as error:
-                self.faults.note_bug("save", error)
-
-    def save(self, durable: bool = False) -> bool:
-        """A full disk must not stop the work: the daemon serves from memory, and tries again at each tick."""
-        if self._dirty.is_set():
-            self._dirty = anyio.Event()
-        m = self._moment()
-        try:
-            if not self.owns_home():  # it may be another daemon's by now
-                raise OSError(0, "its folder or lock has been deleted")
-            self._stored.written_at, self._stored.usage = m.now, views.all_accounts(m)
-            state_file.save(self._state_path, self._stored, durable)
-        except OSError as error:
-            self._unsaved = f"cannot be written: {error.strerror}"
-            self.faults.note("state.json", f"it {self._unsaved}")
-            return False
-        self._unsaved, self._saved_stamp = None, text_file.stamp(self._state_path)
-        self.faults.clear("state.json")
-        return True
-
-    def refresh(self) -> None:
-        """Take in whichever of the config, the inbox and the monitor's file has changed."""
-        config = self._stored.config
-        for path, load in self._sources.items():
-            stamp = text_file.stamp(path)
-            if path not in self._stamps or stamp != self._stamps[path]:
-                self._stamps[path] = stamp
-                if stamp and abs(time.time() - stamp[1] / 1e9) < RACY_S:
-                    del self._stamps[path]
-                try:
-                    load()
-                except Exception as error:
-                    self.faults.note_bug(os.path.basename(path), error)
-        if config != self._stored.config:  # only now: the inbox's events happened before this moment
-            self._apply(Tick())
-            self._dirty.set()
-
-    def _load_config(self) -> None:
-        path, stamp = paths.config_file(), text_file.stamp(paths.config_file())
-        if stamp and stamp[2]:
-            self._emptied_at = None
-        elif self._emptied_at is None:
-            self._emptied_at = time.monotonic()
-        if self._emptied_at is not None and time.monotonic() - self._emptied_at < EMPTIED_S:
-            self._stamps.pop(path, None)
-            return
-        try:
-            config = config_file.load()
-        except ConfigError as error:
-            if str(error) != self._daemon.config_error:
-                log.error("config.rejected", problem=f"{error}. Keeping the previous settings.")
-            self._daemon.config_error = str(error)
-            if not self._has_read_config:
-                self._stored.config = config_file.completed(self._stored.config)
-            return
-        self._daemon.config_error, self._has_read_config = None, True
-        if config != self._stored.config:
-            self._stored.config = config
-            log.info("config.loaded")
-
-    def _load_monitor(self) -> None:
-        try:
-            self._apply(MonitorWrote(monitor_file.load(paths.monitor_file(), time.time())))
-        except monitor_file.UnreadableError as error:  # perhaps half written; the last figures stand, and age
-            if os.path.exists(paths.monitor_file()):
-                self.faults.note("monitor", str(error))
-                return
-        self.faults.clear("monitor")
-
-    def _drain_inbox(self) -> bool:
-        """Returns whether it held any file."""
-        with inbox.locked(0) as held:
-            found = {path: text_file.stamp(str(path)) for path in inbox.files(paths.inbox_dir())}
-            if not found or not self.owns_home():
-                return False
-            entries, done = inbox.read(list(found)), set(self._stored.drained)
-            fresh = [entry for entry in entries if entry.id not in done]
-            for entry in fresh:
-                try:
-                    self._apply(entry.event, entry.at)
-                except Exception as error:  # or it would stop every drain from now on
-                    self.faults.note_bug("inbox", error)
-            # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
-            self._stored.drained = [entry.id for entry in entries]
-            if (not (fresh or self._unsaved) or self.save(durable=True)) and held:
-                for path, stamp in found.items():
-                    with contextlib.suppress(OSError):
-                        if (
-                            text_file.stamp(str(path)) == stamp
-                        ):  # a client writes anyway once it tires of waiting
-                            path.unlink()
-        return True

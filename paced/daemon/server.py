@@ -83,10 +83,9 @@ class _Door:
 async def _serve(lock: IO[str]) -> None:
     faults, stop = Faults(), anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        engine = Engine(home.load_state(faults), faults)
-        engine.owns_home = lambda: home.holds_lock(lock)
-        engine.refresh()
-        engine.save()
+        engine = Engine(home.load_state(faults), faults, lambda: home.holds_lock(lock))
+        engine.sources.refresh()
+        engine.saver.save()
         async with anyio.create_task_group() as group:
             door = _Door(Listener(engine, _allow_connections()), faults, group)
 
@@ -101,7 +100,7 @@ async def _serve(lock: IO[str]) -> None:
 
             door.keep_open()
             group.start_soon(engine.keep_time, on_tick)
-            group.start_soon(engine.keep_saving)
+            group.start_soon(engine.saver.keep_saving)
             group.start_soon(engine.recorder.keep_writing)
             group.start_soon(engine.announcer.run_commands)
             group.start_soon(_watch, engine, on_tick, stop)
@@ -113,7 +112,7 @@ async def _serve(lock: IO[str]) -> None:
             group.cancel_scope.cancel()
             if home.holds_lock(lock):
                 # State first: a client that finds no socket reads the file next.
-                engine.save(durable=True)
+                engine.saver.save(durable=True)
                 door.close()
     log.info("daemon.stopped")
 
@@ -121,11 +120,11 @@ async def _serve(lock: IO[str]) -> None:
 async def _watch(engine: Engine, look_at_home: Callable[[], None], stop: anyio.Event) -> None:
     def on_change() -> None:
         look_at_home()
-        engine.refresh()
+        engine.sources.refresh()
 
     while not stop.is_set():
         try:
-            await watcher.watch([*engine.watched, paths.lock_file()], on_change, stop)
+            await watcher.watch([*engine.sources.watched, paths.lock_file()], on_change, stop)
         except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
             log.warning("watcher.failed", error=type(error).__name__)
             await anyio.sleep(60)

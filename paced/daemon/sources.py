@@ -1,0 +1,121 @@
+"""The files that others write and the daemon takes in: the config, the inbox and a monitor's state."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+import structlog
+
+from paced.core.config import ConfigError
+from paced.core.events import Event, MonitorWrote, Tick
+from paced.daemon.faults import Faults
+from paced.daemon.saver import Saver
+from paced.store import config_file, inbox, monitor_file, text_file
+from paced.store.state_file import Stored
+from paced_client import paths
+
+log = structlog.get_logger()
+
+RACY_S = 0.05  # a file's times are coarser than a write, so a stamp this young may miss the next change
+EMPTIED_S = 1.0  # editors empty or move a file before they write it, which must not bring back the defaults
+
+
+class Sources:
+    def __init__(
+        self, stored: Stored, faults: Faults, saver: Saver, apply: Callable[[Event, float | None], None]
+    ) -> None:
+        self.config_error: str | None = None
+        self._stored = stored
+        self._faults = faults
+        self._saver = saver
+        self._apply = apply
+        self._loaders: dict[str, Callable[[], object]] = {
+            paths.config_file(): self._load_config,
+            paths.inbox_dir(): self._drain_inbox,
+            paths.monitor_file(): self._load_monitor,
+        }
+        self._stamps: dict[str, object] = {}
+        self._emptied_at: float | None = -EMPTIED_S
+        self._has_read_config = False
+
+    @property
+    def watched(self) -> list[str]:
+        return list(self._loaders)
+
+    def tidy(self) -> None:
+        """Remove inbox files that could not be removed when they were drained, and then forget their entries."""
+        if self._stored.drained and not self._drain_inbox():
+            self._stored.drained = []
+
+    def refresh(self) -> None:
+        """Take in whichever of the config, the inbox and the monitor's file has changed."""
+        config = self._stored.config
+        for path, load in self._loaders.items():
+            stamp = text_file.stamp(path)
+            if path not in self._stamps or stamp != self._stamps[path]:
+                self._stamps[path] = stamp
+                if stamp and abs(time.time() - stamp[1] / 1e9) < RACY_S:
+                    del self._stamps[path]
+                try:
+                    load()
+                except Exception as error:
+                    self._faults.note_bug(os.path.basename(path), error)
+        if config != self._stored.config:  # only now: the inbox's events happened before this moment
+            self._apply(Tick(), None)
+            self._saver.soon()
+
+    def _load_config(self) -> None:
+        path, stamp = paths.config_file(), text_file.stamp(paths.config_file())
+        if stamp and stamp[2]:
+            self._emptied_at = None
+        elif self._emptied_at is None:
+            self._emptied_at = time.monotonic()
+        if self._emptied_at is not None and time.monotonic() - self._emptied_at < EMPTIED_S:
+            self._stamps.pop(path, None)
+            return
+        try:
+            config = config_file.load()
+        except ConfigError as error:
+            if str(error) != self.config_error:
+                log.error("config.rejected", problem=f"{error}. Keeping the previous settings.")
+            self.config_error = str(error)
+            if not self._has_read_config:
+                self._stored.config = config_file.completed(self._stored.config)
+            return
+        self.config_error, self._has_read_config = None, True
+        if config != self._stored.config:
+            self._stored.config = config
+            log.info("config.loaded")
+
+    def _load_monitor(self) -> None:
+        try:
+            self._apply(MonitorWrote(monitor_file.load(paths.monitor_file(), time.time())), None)
+        except monitor_file.UnreadableError as error:  # perhaps half written; the last figures stand, and age
+            if os.path.exists(paths.monitor_file()):
+                self._faults.note("monitor", str(error))
+                return
+        self._faults.clear("monitor")
+
+    def _drain_inbox(self) -> bool:
+        """Returns whether it held any file."""
+        with inbox.locked(0) as held:
+            found = {path: text_file.stamp(str(path)) for path in inbox.files(paths.inbox_dir())}
+            if not found or not self._saver.owns_home():
+                return False
+            entries, done = inbox.read(list(found)), set(self._stored.drained)
+            fresh = [entry for entry in entries if entry.id not in done]
+            for entry in fresh:
+                try:
+                    self._apply(entry.event, entry.at)
+                except Exception as error:  # or it would stop every drain from now on
+                    self._faults.note_bug("inbox", error)
+            # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
+            self._stored.drained = [entry.id for entry in entries]
+            if (not (fresh or self._saver.problem) or self._saver.save(durable=True)) and held:
+                for path, stamp in found.items():
+                    with contextlib.suppress(OSError):
+                        # A client writes anyway once it tires of waiting for the lock.
+                        if text_file.stamp(str(path)) == stamp:
+                            path.unlink()
+        return True

@@ -21,6 +21,9 @@ def run(arguments: list[str]) -> int:
 
         launch.ensure_daemon()
     params = {"payload": codec.slim(payload, 1), "env": env}
+    if event == "Stop":
+        tasks = payload.get("background_tasks") or []
+        params["subagents"] = [task["id"] for task in tasks if task.get("type") == "subagent"]
     try:
         reply = api.call("hook", **params)
     except api.PacedError as error:

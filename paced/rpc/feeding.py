@@ -29,6 +29,7 @@ class PushParams(Params):
 
 class HookParams(Params):
     payload: Annotated[dict[str, Any], Meta(description="What Claude Code gave the hook.")]
+    subagents: Annotated[list[str], Meta(description="At Stop, the ids of those still running.")] = []
     known: Reason | None = None
     held_until_at: float | None = None
     withdraw: bool = False
@@ -118,9 +119,11 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
         caller, payloads.label(None, params.env.get("CLAUDE_PROJECT_DIR") or values.text(payload.get("cwd")))
     )
     agent = environment.identifier(payload.get("agent_id")) or ev.MAIN
+    session = call.m.state.sessions.get(caller.session)
+    hooked = session is not None and session.route == "hook"
     match payload.get("hook_event_name"):
         case "PreToolUse" if params.withdraw:
-            call.apply(ev.Withdraw(caller, agent))
+            call.apply(ev.Withdraw(caller, agent, done=agent != ev.MAIN))
         case "PreToolUse":
             return _before_tool(
                 call, params, speaker, ev.Admit(caller, agent, "", "hook", held_until_at=params.held_until_at)
@@ -137,16 +140,28 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
                 f"paced ignores {each}." for each in speaker.problems if "PACED_BUDGET" not in each
             )
             return HookAnswer(hooks.for_the_user(problems), notice=problems if caller.headless else None)
-        case "Stop" | "SubagentStop":  # hooked by `paced run` alone
-            session = call.m.state.sessions.get(caller.session)
-            if session and session.route == "hook":
-                call.apply(ev.Withdraw(caller, agent, done=True))
-                return HookAnswer(end_run=runs.ends_now(session))
+        case "SubagentStart" if hooked:
+            call.apply(ev.Withdraw(caller, agent))
+        case "Stop" | "SubagentStop" if hooked:
+            return _after_turn(call, params, ev.Withdraw(caller, agent, done=True))
         case "SessionEnd":
             call.apply(ev.End(caller, cleared=payload.get("reason") == "clear"))
-        case "StopFailure" if payload.get("error") == "rate_limit":
-            call.apply(ev.Refused(caller))
+        case "StopFailure":
+            if payload.get("error") == "rate_limit":
+                call.apply(ev.Refused(caller))
+            if hooked:
+                call.apply(ev.Withdraw(caller, agent, done=True))
     return HookAnswer()
+
+
+def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswer:
+    if not params.known:
+        call.apply(event)
+    session = call.m.state.sessions[event.caller.session or ""]
+    if requests.awaits_subagents(call.m, session, params.subagents):
+        call.wait_for = requests.ticket_key(session.id, ev.MAIN)
+        return HookAnswer(waiting="queue")
+    return HookAnswer(end_run=runs.ends_now(session))
 
 
 def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Admit) -> HookAnswer:

@@ -127,13 +127,6 @@ def _add_to(data: Data, arguments: Arguments, terms: Terms) -> None:
     # The plugin's folder is for a `claude` that the session itself starts.
     data["env"] = where | settings.table(data, "env") | terms | {PLUGIN_DIRS: _with_plugin(dirs)}
 
-    # Without the mod, only these say that an agent's last tool has ended.
-    if terms.get("PACED_AT_RESERVE") in ("stop", "ask"):
-        hooks = data["hooks"] = settings.table(data, "hooks")
-        for event in ("Stop", "SubagentStop"):
-            ours = {"hooks": [{"type": "command", "command": shlex.join([script, "hook"])}]}
-            hooks[event] = [*(hooks.get(event) or []), ours]
-
     # `claude agents` dispatches into other projects, whose own lines this one would override.
     line = {"command": layers.setting(in_force, "statusLine", "command")[0]}
     if not (arguments.subcommand or arguments.is_headless or status_line.feeds_paced({"statusLine": line})):

@@ -1,10 +1,11 @@
 """The classic hooks, on a Claude Code from before mods."""
 
 import re
+import time
 
 import pytest
 
-from tests.harness import wait_until
+from tests.harness import Step, agent, bash, wait_until
 from tests.real.scenes import finished_agents, fleet, set_up, status, wait_for_holds, work
 
 
@@ -34,6 +35,19 @@ def test_a_headless_run_is_held_on_the_others_readings_and_called_unmetered(old)
     assert "[paced] Held until" in run.stderr
     assert len(finished_agents(old, 1)) == 2
     assert old.mock.find(script="work")[0].at >= resets_at
+
+
+def test_a_held_subagent_outlasts_the_ceiling_on_background_work(old):
+    hold = old.mock.script("work", [Step(tools=[bash("sleep 3; paced hold")]), Step(tools=[bash("true")])])
+    prompt = old.mock.script("fleet", [Step(tools=[agent(work(old, 0, "quick", delay_s=1)), agent(hold)])])
+    run = old.headless(prompt, env={"CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "2000"})
+    wait_until(lambda: "Held until" in run.stderr or run.returncode is not None, "the hold")
+    wait_until(lambda: "quick finished" in old.mock.find(script="fleet")[-1].text, "the main thread to hear")
+    time.sleep(4)
+    assert run.returncode is None
+    old.run(["paced", "release"])
+    assert run.wait() == 0
+    assert finished_agents(old, 2)
 
 
 def test_a_headless_run_fails_at_the_weekly_reserve(old):

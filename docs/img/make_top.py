@@ -96,7 +96,7 @@ def live_through_a_week(home, now):
             "model": {"display_name": "Opus"},
             "context_window": {"used_percentage": 42},
         }
-    state_file.save(f"{home}/state.json", stored, durable=False)
+    Path(home, "state.json").write_bytes(state_file.encode(stored))
     return payloads
 
 

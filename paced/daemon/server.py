@@ -1,6 +1,7 @@
 """Runs the daemon until it is told to stop."""
 
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -36,8 +37,9 @@ def run() -> None:
         ],
         logger_factory=structlog.WriteLoggerFactory(_Stderr()),  # type: ignore[arg-type]
     )
+    gc.freeze()  # a full collection would otherwise walk every module, and stall requests for milliseconds
     with home.lock() as lock:
-        anyio.run(_serve, lock)
+        anyio.run(_serve, lock, backend_options={"use_uvloop": True})
 
 
 class _Stderr:

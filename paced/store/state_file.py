@@ -7,7 +7,6 @@ import msgspec
 
 from paced.core.config import Config
 from paced.core.state import State
-from paced.store import text_file
 
 FORMAT = 1
 MAX_STATE_BYTES = 256 << 20
@@ -58,8 +57,6 @@ def decode(raw: bytes, path: str) -> Stored:
     return stored
 
 
-def save(path: str, stored: Stored, durable: bool) -> None:
-    """Replace the file atomically. Raises OSError, leaving the old one whole."""
+def encode(stored: Stored) -> bytes:
     private = replace(stored.config, folders={}, notify_command="")  # these name the user's folders
-    raw = msgspec.json.encode(msgspec.structs.replace(stored, config=private))
-    text_file.replace(path, raw, durable)
+    return msgspec.json.encode(msgspec.structs.replace(stored, config=private))

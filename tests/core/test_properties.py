@@ -76,7 +76,7 @@ def test_the_daemon_and_the_file_give_the_same_answer_for_the_same_state_and_tim
             desk.ask(f"headless{rng.randint(0, 2)}")
         if rng.random() < 0.02:
             desk.call("acquire", agents=rng.randint(1, 5))
-    state_file.save(str(tmp_path / "state.json"), state_file.Stored(state=desk.state), durable=False)
+    (tmp_path / "state.json").write_bytes(state_file.encode(state_file.Stored(state=desk.state)))
     desk.now += rng.choice([1, 50, 2000, 3 * 3600, 8 * 86400])
     for name, value in {"HOME": tmp_path, "PACED_HOME": tmp_path, "PACED_NOW": repr(desk.now)}.items():
         monkeypatch.setenv(name, str(value))

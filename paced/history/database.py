@@ -79,7 +79,7 @@ def open_to_read(path: str, patience_s: float = READ_PATIENCE_S) -> sqlite3.Conn
 def _view(path: str, mode: str, patience_s: float) -> sqlite3.Connection | None:
     with contextlib.ExitStack() as cleanup:
         db = sqlite3.connect(
-            f"file://{quote(os.fsencode(path))}?{mode}", patience_s, isolation_level=None, uri=True
+            f"file://{quote(os.fsencode(path))}?{mode}", timeout=patience_s, isolation_level=None, uri=True
         )
         cleanup.callback(db.close)
         db.execute("BEGIN")
@@ -96,7 +96,7 @@ def open_to_write(path: str, patience_s: float) -> sqlite3.Connection:
     if not os.path.exists(path):
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     with contextlib.ExitStack() as cleanup:
-        db = sqlite3.connect(path, patience_s, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(path, timeout=patience_s, isolation_level=None, check_same_thread=False)
         cleanup.callback(db.close)
         for pragma in (
             "journal_mode=WAL",

@@ -9,9 +9,12 @@ from paced.core.readings import clean_pct
 from paced.core.window import MODEL_WEEKLY, PACED_WINDOWS, Reading, WindowName
 
 FULL_UP_TO_PCT = 200.0  # a full window can overshoot; a timestamp in its place is far beyond this
-# Prices relative to an uncached input token, which are alike for every model.
-_WEIGHTS = {
-    "input_tokens": 1.0, "output_tokens": 5.0, "cache_creation_input_tokens": 2.0, "cache_read_input_tokens": 0.1,
+# Prices relative to an uncached input token, as Claude Code applies them. Only a cache read's differs by model.
+_WEIGHTS = {"input_tokens": 1.0, "output_tokens": 5.0, "cache_creation_input_tokens": 2.0}
+_CACHE_READ_WEIGHT = 0.1
+_CHEAPER_CACHE_READS = {
+    "sonnet-5-5": 0.05, "sonnet-5-6": 0.05, "opus-5-5": 0.05, "opus-5-6": 0.05,
+    "fable-5-1": 0.025, "fable-5-2": 0.025, "mythos-5-2": 0.025,
 }  # fmt: skip
 
 
@@ -88,6 +91,15 @@ def mod_cache_ttl_s(usage: Json) -> float:
     return 3600.0 if table(usage.get("promptCache")).get("ttl") == "1h" else 300.0
 
 
+def cache_read_weight(model: str) -> float:
+    return next(
+        (weight for name, weight in _CHEAPER_CACHE_READS.items() if name in model), _CACHE_READ_WEIGHT
+    )
+
+
 def tokens(counts: Json) -> Tokens:
-    amounts = {key: values.amount(counts.get(key)) or 0.0 for key in _WEIGHTS}
-    return Tokens(sum(_WEIGHTS[key] * amount for key, amount in amounts.items()), int(sum(amounts.values())))
+    weights = _WEIGHTS | {
+        "cache_read_input_tokens": cache_read_weight(values.text(counts.get("model")) or "")
+    }
+    amounts = {key: values.amount(counts.get(key)) or 0.0 for key in weights}
+    return Tokens(sum(weights[key] * amount for key, amount in amounts.items()), int(sum(amounts.values())))

@@ -4,7 +4,6 @@ import msgspec
 
 from paced.rpc.shapes import Rates
 
-CACHE_READ_PRICE = 0.1  # of an uncached input token's; start-up context is normally read from the cache
 REQUESTS = 100
 
 
@@ -15,9 +14,9 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 def estimate(saves_tokens: int | None, rates: Rates) -> Estimate | None:
-    if saves_tokens is None or not rates.usd_per_token:
+    if saves_tokens is None or not rates.usd_per_cached_token:
         return None
-    usd = saves_tokens * rates.usd_per_token * CACHE_READ_PRICE
+    usd = saves_tokens * rates.usd_per_cached_token  # start-up context is normally read from the cache
 
     def points(pct_per_usd: float | None) -> float | None:
         return round(REQUESTS * usd * pct_per_usd, 4) if pct_per_usd else None

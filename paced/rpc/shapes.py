@@ -110,6 +110,7 @@ class Rates(Struct):
     seven_day_pct_per_usd: float | None = None
     usd_per_token: float | None = None  # an uncached input token, on the model last used
     request_usd: float | None = None
+    usd_per_cached_token: float | None = None  # a token read from the cache, on the same model
 
 
 class AccountView(Struct):

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from paced.claude import budget_spec, budget_text
+from paced.claude import budget_spec, budget_text, payloads
 from paced.claude.notices import Speaker
 from paced.claude.text import printable
 from paced.core import accounts, budgets, ledger, meter, policy, readings, sessions, usage, verdict
@@ -55,7 +55,10 @@ def _rates(m: Moment, found: Account) -> Rates:
         ledger.pct_per_usd(found, name) if ledger.is_learned(found, name) else None
         for name in (FIVE_HOUR, SEVEN_DAY)
     )
-    return Rates(five_hour, week, m.state.prices.get(found.model or ""), found.requests.mean or None)
+    model = found.model or ""
+    price = m.state.prices.get(model)
+    cached = price and price * payloads.cache_read_weight(model)
+    return Rates(five_hour, week, price, found.requests.mean or None, cached)
 
 
 def budget(reading: BudgetReading) -> BudgetView:

@@ -1,10 +1,12 @@
 import pytest
 
+from paced.claude import payloads
 from paced.context import probe, share, snapshot
 from paced.context.share import Estimate
 from paced.context.snapshot import Item
 from paced.rpc.shapes import Rates
 from tests.harness import is_running, wait_until
+from tests.harness.prices import PRICES
 
 TABLE = """## Context Usage
 
@@ -137,12 +139,19 @@ def test_a_table_of_another_shape_is_refused(old, new):
         snapshot.from_markdown(TABLE.replace(old, new))
 
 
+@pytest.mark.parametrize("model", PRICES)
+def test_a_cache_read_weighs_what_its_model_charges(model):
+    uncached, _, _, cached = PRICES[model]
+    found = payloads.tokens({"cache_read_input_tokens": 1000, "model": model})
+    assert found.weight == pytest.approx(1000 * cached / uncached)
+
+
 def test_a_saving_is_priced_as_a_cache_read():
-    rates = Rates(five_hour_pct_per_usd=2, seven_day_pct_per_usd=None, usd_per_token=3e-6, request_usd=0.03)
+    rates = Rates(five_hour_pct_per_usd=2, usd_per_cached_token=3e-7, request_usd=0.03)
     assert share.estimate(2000, rates) == Estimate(2.0, 0.12, None)
 
 
-@pytest.mark.parametrize("rates", [Rates(), Rates(usd_per_token=3e-6), Rates(2, 0.2, None, 0.03)])
+@pytest.mark.parametrize("rates", [Rates(), Rates(usd_per_cached_token=3e-7), Rates(2, 0.2, None, 0.03)])
 def test_there_is_no_estimate_until_enough_is_learned(rates):
     assert share.estimate(2000, rates) is None
 

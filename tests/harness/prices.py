@@ -2,6 +2,7 @@
 
 # Dollars for a million input, output, cache-write and cache-read tokens.
 PRICES = {
+    "claude-fable-5-2": (8, 40, 10, 0.2),
     "claude-opus-5-6": (4, 20, 5, 0.2),
     "claude-sonnet-5-6": (2, 10, 2.5, 0.1),
     "claude-haiku-5-5": (0.1, 0.5, 0.125, 0.01),

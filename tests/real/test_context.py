@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.harness import Step, bash, wait_until
+from tests.harness.prices import DEFAULT_MODEL, PRICES
 
 PLUGIN = Path(__file__).parents[2] / "clients/plugin"
 SLOW_SERVER = """
@@ -161,14 +163,17 @@ def test_probes_never_reach_the_daemon_and_a_saving_is_priced_from_what_it_learn
     lab.settings(env={"PACED_OFF": "0"})  # which overrides a process's own environment
     assert context(lab, "measure", "Workflow", "--json").json()["estimate"] is None
     assert lab.daemon_pid() is None
-    lab.run(["claude", "-p", lab.mock.script("work", [Step(tools=[bash()])] * 3)])
+    lab.mock.default_step = step = Step(cache_read_tokens=100_000, cache_write_tokens=0)
+    lab.run(["claude", "-p", lab.mock.script("work", [replace(step, tools=[bash()])] * 3)])
     assert lab.daemon_pid(), "any other session starts the daemon"
     lab.run(["paced", "hold"])
 
     tried = context(lab, "measure", "Workflow", "--json").json()
 
     rates = lab.run(["paced", "status", "--json"]).json()["rates"]
-    saved_usd = tried["saves_tokens"] * rates["usd_per_token"] / 10
+    uncached, _, _, cached = PRICES[DEFAULT_MODEL]
+    assert rates["usd_per_token"] == pytest.approx(uncached / 1e6)
+    saved_usd = tried["saves_tokens"] * cached / 1e6
     assert tried["estimate"]["window_pct"] == pytest.approx(100 * saved_usd / rates["request_usd"], rel=0.01)
 
 

@@ -19,8 +19,9 @@ from paced.core.ledger import GAP_S
 Curve = Sequence[tuple[float, float]]  # (time, standing figure), in order
 Spend = Sequence[tuple[float, str, float]]  # (time, session, dollars), in order
 
-WATCHED_TOLERANCE = 3.0  # a rise may be this many times what the dollars around it explain
-SILENT_TOLERANCE = 1.5  # and after a silence, this many times what its own do
+WATCHED_TOLERANCE = 3.0  # a rise may be this many times what its own dollars and spare ones explain
+SILENT_TOLERANCE = 1.5  # and after a silence, this many times
+NEAR_STEPS = 2  # on each side; their dollars are spare where their own rises do not need them
 ROUNDING_PCT = 0.5
 ENOUGH_STEPS = 8  # with fewer, earlier windows help to say what is usual
 
@@ -96,7 +97,10 @@ def _usual_rate(steps: Sequence[Step], earlier: Sequence[Step]) -> float | None:
     if not are_enough(steps):
         paid += [step for step in earlier if step.rise_pct and step.usd > 0]
     if watched := [step for step in paid if step.watched]:
-        return _median_rate(watched)
+        # A request's rise may come a step after its cost, so each step is also paired with the next.
+        pairs = [Step(a.rise_pct + b.rise_pct, a.usd + b.usd, True) for a, b in pairwise(watched)]
+        # A leap spoils two pairs, and among three or four steps those are most of them.
+        return _median_rate(watched if len(pairs) in (0, 2, 3) else pairs)
     if not paid:
         return None
     # Someone who prompts only now and then has nothing but silences. Steps that agree are believed.
@@ -120,10 +124,11 @@ def _local_pct(steps: Sequence[Step], rate: float | None) -> float:
         return 0.0
     local_pct = 0.0
     for index, step in enumerate(steps):
-        if step.watched:  # a reading and the cost behind it may arrive in either order
-            near_usd = sum(each.usd for each in steps[max(0, index - 1) : index + 2])
-            limit_pct = WATCHED_TOLERANCE * rate * near_usd
-        else:
-            limit_pct = SILENT_TOLERANCE * rate * step.usd + ROUNDING_PCT * (step.usd > 0)
+        # A reading leaves out its own request, and may also arrive before the cost behind it.
+        near = [*steps[max(0, index - NEAR_STEPS) : index]]
+        near += steps[index + 1 : index + 1 + NEAR_STEPS] if step.watched else []
+        spare_pct = sum(max(0.0, rate * each.usd - each.rise_pct) for each in near)
+        tolerance = WATCHED_TOLERANCE if step.watched else SILENT_TOLERANCE
+        limit_pct = tolerance * (rate * step.usd + spare_pct) + ROUNDING_PCT * (step.usd > 0)
         local_pct += step.rise_pct if step.rise_pct <= limit_pct else rate * step.usd
     return local_pct

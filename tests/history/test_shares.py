@@ -93,3 +93,38 @@ def test_a_fleet_s_estimates_are_near_the_truth_in_both_windows(home, seed):
         home.push(at, session, int(shown), costs[session], week=int(shown / 8), week_resets_at=T + 7 * DAY)
     assert home.points() == pytest.approx(truth, abs=2)
     assert home.points(SEVEN_DAY) == pytest.approx({name: pct / 8 for name, pct in truth.items()}, abs=1.3)
+
+
+def test_a_leap_is_not_explained_by_dollars_that_have_their_own_rises(home):
+    work(home, "a", T, 0, 0.0)
+    work(home, "a", T + 11 * MINUTE, 36, 11.0)
+    assert home.points() == {"a": 42, "elsewhere": 14}
+
+
+def test_a_leap_whose_cost_arrives_later_is_local(home):
+    work(home, "a", T, 0, 0.0)
+    home.push(T + 11 * MINUTE, "a", 36, 11.0)
+    home.push(T + 12 * MINUTE, "a", 52, 19.0)
+    home.push(T + 13 * MINUTE, "a", 52, 26.0)
+    assert home.points() == {"a": 52, "elsewhere": 0}
+
+
+def test_uneven_requests_whose_rises_show_a_request_late_are_local(home):
+    costs = [1, 8, 1, 1, 9, 1, 1, 7, 1, 0.01]
+    home.push(T, "a", 0, 0.0)
+    for step in range(len(costs)):
+        home.push(T + (1 + step) * MINUTE, "a", 2 * sum(costs[:step]), float(sum(costs[: step + 1])))
+    assert home.points() == {"a": 60, "elsewhere": 0}
+
+
+def test_a_dear_request_s_rise_is_local_when_it_shows_only_after_a_silence(home):
+    work(home, "a", T, 0, 0.0)
+    home.push(T + 11 * MINUTE, "a", 22, 20.0)
+    home.push(T + HOUR, "a", 40, 21.0)
+    assert home.points() == {"a": 40, "elsewhere": 0}
+
+
+def test_a_leap_among_three_rises_does_not_set_the_rate(home):
+    for step, pct in enumerate([0, 2, 42, 44]):
+        home.push(T + step * MINUTE, "a", pct, float(step))
+    assert home.points() == {"a": 6, "elsewhere": 38}

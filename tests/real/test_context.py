@@ -191,7 +191,7 @@ def test_the_skill_measures_from_inside_a_session_and_costs_nothing_until_used(l
 
 def test_the_pane_and_the_band_follow_the_fill_and_leave_no_trace(lab):
     add_plugin(lab)
-    session = lab.terminal()
+    session = lab.terminal(columns=80, rows=24)  # the pane has room for four categories
 
     def reply(tokens):
         step = Step(input_tokens=tokens, cache_read_tokens=0, cache_write_tokens=0)
@@ -200,10 +200,10 @@ def test_the_pane_and_the_band_follow_the_fill_and_leave_no_trace(lab):
 
     session.type("/paced context")
     session.wait_for("waiting for a response")
-    assert re.search(r"System tools +[\d.]+k +[\d.]+%", reply(40_000))
+    assert re.search(r"Messages +[\d.]+k +[\d.]+%.*\n.*System tools +[\d.]+k", reply(40_000))
 
     session.type("/paced context band")
-    wait_until(lambda: "Free space" not in session.screen())
+    wait_until(lambda: "│ Context" not in session.screen())
     assert re.search(r"█ Messages [\d.]+k  █ System tools", reply(90_000))
     assert "/paced" not in lab.mock.find(script="fill90000")[0].text
     assert lab.mock.token_counts == []

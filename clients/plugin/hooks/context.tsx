@@ -54,7 +54,7 @@ export function registerContextView(on: On, hasBandAtStart: boolean) {
       <Box flexDirection="column">
         <Text bold>{headline(fill)}</Text>
         <Text>{bar(context, e.props.bodyColumns).map(part => <Text color={part.color}>{part.text}</Text>)}</Text>
-        {categories.map(({ name, tokens, color, kind }) => (
+        {ranked(categories).map(({ name, tokens, color, kind }) => (
           <Text dimColor={kind !== 'used'} wrap="truncate-end">
             <Text color={color}>{GLYPHS[kind]}</Text> {name.padEnd(nameColumns)} {short(tokens).padStart(6)}{' '}
             {kind === 'deferred' ? 'not sent' : `${((100 * tokens) / fill.window).toFixed(1)}%`.padStart(6)}
@@ -70,7 +70,7 @@ export function registerContextView(on: On, hasBandAtStart: boolean) {
     const { Box, Text } = $.ui.resolve(e)
     const { value: context = WAITING } = await $.state.get(CONTEXT)
     if (context.state !== 'ready') return <Text dimColor>{notice(context)}</Text>
-    const used = context.categories.filter(({ kind }) => kind === 'used').sort((a, b) => b.tokens - a.tokens)
+    const used = ranked(context.categories).filter(({ kind }) => kind === 'used')
     return (
       <Box flexDirection="column">
         <Text wrap="truncate-end">{headline(context.fill)}</Text>
@@ -88,6 +88,12 @@ export function registerContextView(on: On, hasBandAtStart: boolean) {
 }
 
 const GLYPHS: Record<PacedCategory['kind'], string> = { used: '█', free: '░', buffer: '▒', deferred: '·' }
+
+/** What is in use first, the largest on top: a short terminal cuts the pane's last rows off. */
+function ranked(categories: PacedCategory[]) {
+  const kinds = Object.keys(GLYPHS)
+  return [...categories].sort((a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || b.tokens - a.tokens)
+}
 
 const refusal = (text: string) => ({ text, isTextDisplayOnly: true as const, exitCode: 64 })
 

@@ -66,6 +66,15 @@ def test_a_frame_fits_the_terminal_and_keeps_the_figures_and_the_queue(home, wid
         assert "100┤" in text or height < 24 or width < 40
 
 
+@pytest.mark.parametrize("width", [60, 80])
+def test_a_hold_that_ends_on_another_day_keeps_its_whole_time(home, width):
+    status = msgspec.convert(home.call("status"), Status)
+    next(each.hold for each in status.sessions if each.hold).until_at += 48 * HOUR
+    console = Console(file=io.StringIO(), width=width)
+    console.print(dashboard.frame(status, status.accounts[0], {}, width, 24))
+    assert re.search(r"reserve until \d\d-\d\d \d\d:\d\d", console.file.getvalue())
+
+
 def test_the_chart_puts_each_mark_at_its_level():
     forecast = Forecast("ok", expected_pct=70, low_pct=60, high_pct=80)
     chart = burnup.BurnUp("five_hour", R, [(T, 0), (T + HOUR, 50), (T + 2 * HOUR, 50)], 10, forecast)

@@ -203,7 +203,8 @@ def _lists(status: Status, sessions: list[SessionView], width: int, room: int | 
     queue_heading: list[columns.Cell] = ["QUEUE", *([""] * 5 if running else heading[1:-1]), "WHY"]
     table = [heading] * bool(running) + rows_of[: len(running)]
     table += [queue_heading] * bool(waiting) + rows_of[len(running) :]
-    lines = columns.lay_out(table, width, right=(4, 5), elastic={1: 10, 6: 20}, optional=(5, 2, 4))
+    why_width = len("reserve until 01-31 14:00…")
+    lines = columns.lay_out(table, width, right=(4, 5), elastic={1: 10, 6: why_width}, optional=(5, 2, 4))
     for row, line in zip(table, lines, strict=True):
         if row is heading or row is queue_heading:
             line.stylize("bold")

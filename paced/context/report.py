@@ -85,7 +85,8 @@ def audit(found: Audit, rates: Rates) -> Lines:
 def catalogue(levers: Sequence[Lever]) -> Lines:
     for lever in levers:
         yield _text(lever.name, "bold") + Text(f"  {EFFECTS[lever.effect]}", "not bold cyan")
-        details = [lever.does, *([json.dumps(lever.setting)] if lever.setting else []), lever.source]
+        setting = json.dumps(lever.setting).replace("$ARG", lever.name.partition(":")[2])
+        details = [lever.does, *([setting] if lever.setting else []), lever.source]
         yield Padding(Text("\n".join(details)), (0, 0, 1, 2), expand=False)
 
 

@@ -18,6 +18,7 @@ def test_the_catalogue_has_each_kind_of_lever_with_its_setting_and_source(projec
     for lever in found:
         assert lever["source"].startswith("https://")
         assert bool(lever["setting"]) == (lever["effect"] != "cannot_remove")
+    assert '{"deniedMcpServers": [{"serverName": "SERVER"}]}' in project.run("levers").stdout
 
 
 @pytest.mark.parametrize(

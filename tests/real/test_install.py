@@ -1,7 +1,9 @@
 """Setup, uninstall and the marketplace route, as the real Claude Code sees them."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +80,26 @@ def test_held_work_stays_held_through_a_refresh_and_goes_on_at_uninstall(request
     lab.run(["paced", "uninstall", "--yes"])
     assert work.wait() == 0
     assert lab.mock.find(script="work", step=2, status=200)
+
+
+@pytest.mark.parametrize("client", ["lab", "lab_before_mods"])
+@pytest.mark.real
+def test_the_skill_asks_without_a_permission_prompt_from_a_path_with_a_space(request, client):
+    lab = request.getfixturevalue(client)
+    _, env = lab.add_account("o'my work")
+    Path(env["CLAUDE_CONFIG_DIR"], "settings.json").write_text('{"permissions": {"defaultMode": "default"}}')
+    lab.run(["paced", "setup", "--yes"], env=env)
+
+    def follow_the_skill(asked):
+        if asked.step == 0:
+            command = json.loads('"' + re.search("unless it is medium: `(.*?)`", asked.text)[1] + '"')
+            return Step(tools=[bash(command.replace("SIZE", "large"))])
+
+    lab.run(["claude", "-p", f"/paced:pace {lab.mock.script('skill', follow_the_skill)}"], env=env)
+    assert re.findall(r"task size +: (\w+)", lab.mock.find(script="skill", step=1)[0].text) == [
+        "medium",
+        "large",
+    ]
 
 
 def test_the_marketplace_plugin_wires_the_feed_and_setup_adds_no_second_copy(lab):

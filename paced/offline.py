@@ -187,15 +187,18 @@ def _recover(cause: OSError, now: float) -> _Recovered:
                 machine.step(state, entry.event, config, entry.at)
     # Whoever replays this call has to see the monitor's figures as they were, or it would decide otherwise.
     unrecorded: list[Event] = []
-    with contextlib.suppress(monitor_file.UnreadableError):
+    context = Call(Moment(state, config, now), "none", note)
+    try:
         snapshot = monitor_file.load(paths.monitor_file(), now)
         if state.monitor is None or state.monitor.snapshot != snapshot:
             unrecorded.append(MonitorWrote(snapshot))
+    except monitor_file.UnreadableError as error:
+        if os.path.exists(paths.monitor_file()):
+            context.note(str(error))
     for event in (*unrecorded, Tick()):
         machine.step(state, event, config, now)
-    context = Call(Moment(state, config, now), "none", note)
     if found or entries or state.monitor:
-        context.source, context.source_note = "file", f"answered from the state file: {note}"
+        context.source, context.source_note = "file", f"answered from the state file: {context.source_note}"
     return _Recovered(context, entries, is_blind, unrecorded)
 
 

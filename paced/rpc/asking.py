@@ -1,6 +1,5 @@
 """Methods that change nothing: policy, verdict, status and watch."""
 
-import contextlib
 import math
 from dataclasses import asdict, replace
 from typing import Annotated, Literal
@@ -45,9 +44,11 @@ def _looking(
     """The moment as this caller sees it, its account and session, and whether it is on the subscription."""
     m, session = call.m, call.m.state.sessions.get(caller.session or "")
     if params.monitor_file:
-        with contextlib.suppress(monitor_file.UnreadableError):
+        try:
             monitor = usage.monitor_from(monitor_file.load(params.monitor_file, m.now), m.state.monitor)
             m = replace(m, state=replace(m.state, monitor=monitor))
+        except monitor_file.UnreadableError as error:
+            call.note(str(error))
     if not sessions.is_paced(m, caller):
         return replace(m, state=replace(m.state, monitor=None)), None, session, False
     return m, accounts.find(m, caller), session, True

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from paced.claude import environment
 from paced.claude.notices import Speaker
+from paced.claude.text import printable
 from paced.core import machine
 from paced.core.events import Caller, Event
 from paced.core.state import Moment
@@ -47,6 +48,12 @@ class Call:
     ) -> tuple[Caller, Speaker]:
         found = environment.identify(params.env, self.m.config, session, folder)
         return found.caller, Speaker(self.m, params.env, found.problems)
+
+    def note(self, problem: str) -> None:
+        """Add to `source_note`, once."""
+        said, problem = self.source_note, printable(problem)
+        if problem not in (said or ""):
+            self.source_note = f"{said}; {problem}" if said else problem
 
     def label(self, caller: Caller, text: str | None, replace: bool = False) -> None:
         if caller.session and text and (replace or caller.session not in self.labels):

@@ -110,6 +110,21 @@ def test_a_monitors_stale_or_impossible_value_is_ignored(home):
     assert list(from_file(home, "policy --json --max-age 1802", content).json()["windows"]) == ["five_hour"]
 
 
+@pytest.mark.parametrize("with_daemon", [True, False])
+def test_a_monitors_file_that_cannot_be_read_is_named_once(home, with_daemon):
+    home.write(home.monitor, "{")
+    if with_daemon:
+        home.serve()
+    assert (
+        f"{home.monitor} is not valid JSON"
+        in home.run("paced doctor" if with_daemon else "paced status").stdout
+    )
+    for path in (home.monitor, home.path / "missing.json"):
+        for question in ("policy", "verdict"):
+            answer = home.ask(f"paced-client {question}", CLAUDE_PACE_STATE=str(path))
+            assert answer["source_note"].count(str(path)) == 1
+
+
 def test_a_state_file_with_no_usable_figure_says_why(home):
     answer = from_file(home, "policy --json", {"updated_at": NOW, "five_hour": window("25")}).json()
     assert answer["windows"] == {} and "used_percentage is a number" in answer["source_note"]

@@ -15,8 +15,9 @@ _ALIASES = {
 
 
 def snapshot(content: Json, written_at: float, now: float) -> Snapshot:
-    """With no `updated_at`, a file is as old as its last write. It is never newer than now."""
-    updated_at = min(values.instant(content.get("updated_at")) or written_at, now)
+    """A file is as old as its last write if its `updated_at` is missing, or is still to come."""
+    claimed_at = values.instant(content.get("updated_at"))
+    updated_at = claimed_at if claimed_at and claimed_at <= now else min(written_at, now)
     plan = (values.text(content.get("plan")) or "").strip().lower().replace("_", "-").replace(" ", "-")
     limits = dict(table(content.get("rate_limits")))
     for name, aliases in _ALIASES.items():

@@ -1,6 +1,7 @@
 """`paced-client policy`, `verdict`, `wait`, `acquire` and `release`, as people and scripts type them."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -108,6 +109,13 @@ def test_a_monitors_stale_or_impossible_value_is_ignored(home):
     content = {"updated_at": NOW - 1801, "short_window": window(95), "weekly": window(101)}
     assert from_file(home, "policy --json", content).json()["windows"] == {}
     assert list(from_file(home, "policy --json --max-age 1802", content).json()["windows"]) == ["five_hour"]
+
+
+def test_a_monitors_file_dated_in_the_future_still_goes_stale(home):
+    path = home.write(home.monitor, {"updated_at": NOW + 9 * 3600, "short_window": window(5)})
+    os.utime(path, (NOW, NOW))
+    assert home.ask("paced-client policy", PACED_NOW=str(NOW + 60))["windows"]["five_hour"]["age_s"] == 60
+    assert home.ask("paced-client policy", PACED_NOW=str(NOW + 1801))["windows"] == {}
 
 
 @pytest.mark.parametrize("with_daemon", [True, False])

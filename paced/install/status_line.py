@@ -1,26 +1,30 @@
 """Puts the bridge into the `statusLine` setting, and takes it out again."""
 
+import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paced.install import layout, settings
 from paced.install.settings import Change, Data, SettingsError
 
 REFRESH_INTERVAL_S = 30
+_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/)")
+_FLAG = re.compile(r"(?!--wr)[\w=-]+")  # or its value; no shell syntax, and no command to lose
 
 
 @dataclass(frozen=True)
 class Bridge:
-    """A command that setup wrote."""
+    """A command that setup wrote, with any flags that the user has added."""
 
     launcher: str
     wrapped: str | None
+    flags: tuple[str, ...] = ()
 
     @property
     def command(self) -> str:
         wrap = [] if self.wrapped is None else ["--wrap", self.wrapped]
-        return shlex.join([self.launcher, "bridge", *wrap])
+        return shlex.join([self.launcher, "bridge", *wrap, *self.flags])
 
 
 def command(data: Data) -> str:
@@ -33,11 +37,14 @@ def bridge(data: Data) -> Bridge | None:
         words = shlex.split(command(data))
     except ValueError:
         return None
+    wrapped = None
+    if "--wrap" in words[2:-1]:
+        at = words.index("--wrap", 2)
+        wrapped, words = words[at + 1], words[:at] + words[at + 2 :]
     match words:
-        case [launcher, "bridge"] if launcher.endswith(f"/{layout.LAUNCHER}"):
-            return Bridge(launcher, None)
-        case [launcher, "bridge", "--wrap", wrapped] if launcher.endswith(f"/{layout.LAUNCHER}"):
-            return Bridge(launcher, wrapped)
+        case [launcher, "bridge", *flags] if launcher.endswith(f"/{layout.LAUNCHER}"):
+            if all(map(_FLAG.fullmatch, flags)):
+                return Bridge(_HOME.sub(lambda _: str(layout.user_home()), launcher), wrapped, tuple(flags))
     return None
 
 
@@ -50,7 +57,7 @@ def wire(data: Data) -> None:
     launcher = str(layout.launcher_file())
     if ours := bridge(data):
         if ours.launcher != launcher:
-            data["statusLine"]["command"] = Bridge(launcher, ours.wrapped).command
+            data["statusLine"]["command"] = replace(ours, launcher=launcher).command
         return
     if feeds_paced(data):
         return

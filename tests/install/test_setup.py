@@ -125,8 +125,20 @@ def test_a_command_built_around_the_launcher_is_neither_wrapped_nor_left_dead(ma
     assert "X2" in machine.status_line(42)
 
 
-def test_settings_synced_from_another_home_are_repointed_not_wrapped_again(machine):
-    command = "/Users/me/.local/share/paced/bin/paced-client bridge --wrap 'echo mine'"
+@pytest.mark.parametrize("home", ["~", '"$HOME"', '"${HOME}"'])
+def test_a_command_that_the_user_made_portable_and_gave_flags_is_still_paceds(machine, home):
+    setup(machine)
+    command = f"{home}/.local/share/paced/bin/paced-client bridge --number --width 80"
+    machine.write_settings({"statusLine": {"type": "command", "command": command, "refreshInterval": 30}})
+    assert "already set up" in setup(machine).stdout
+    assert "runs the bridge" in machine.run("paced", "doctor").stdout
+    uninstall(machine)
+    assert machine.read_settings() == {}
+
+
+@pytest.mark.parametrize("rest", ["--wrap 'echo mine'", "--no-topic --wrap 'echo mine' --margin=2"])
+def test_settings_synced_from_another_home_are_repointed_not_wrapped_again(machine, rest):
+    command = f"/Users/me/.local/share/paced/bin/paced-client bridge {rest}"
     machine.write_settings({"statusLine": {"type": "command", "command": command}})
     setup(machine)
     assert machine.status_line() == "mine\n"

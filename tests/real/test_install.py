@@ -29,7 +29,8 @@ def install_from_marketplace(lab, *options):
     market = lab.root / "market"
     for name in (".claude-plugin", "clients/plugin"):
         shutil.copytree(REPO / name, market / name)
-    lab.run(["claude", "plugin", "marketplace", "add", market])
+    documented = re.search("claude plugin marketplace add .*", (REPO / "docs/install.md").read_text())[0]
+    lab.run(["sh", "-c", documented], cwd=market)
     lab.run(["claude", "plugin", "install", "paced@paced", *options])
 
 

@@ -26,7 +26,11 @@ def plan_uninstall() -> Plan:
         _plan_shared(plan, launcher_in_use)
     if record.file(claude_dir).exists() and not plan.by_hand:
         plan.steps.append(Step("Remove setup's record and empty folders", partial(_forget, installed)))
-    if plan.steps:
+    if plan.steps and launch.is_remote():
+        plan.notes.append(
+            "The daemon is another machine's, so it and its holds stay. `paced release ID` lifts one."
+        )
+    elif plan.steps:
         plan.steps.insert(
             0, Step("Let held work go on, even into the reserve", partial(_release, bool(others)))
         )
@@ -105,7 +109,7 @@ def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
         plan.steps.append(Step(f"Remove the {manager.name} {manager.file}", manager.remove))
     elif not manager:
         plan.steps += [Step(f"Remove {path}", path.unlink) for path in service.files_in_home()]
-    if launch.daemon_pid():
+    if launch.daemon_pid() and not launch.is_remote():
         plan.steps.append(Step("Stop the daemon", _stop))
     for folder in [layout.plugin_dir(), *([] if launcher_in_use else [layout.launcher_file().parent])]:
         if folder.exists():

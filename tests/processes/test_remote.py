@@ -173,3 +173,16 @@ def test_a_container_that_shares_the_state_folder_uses_its_files_and_starts_noth
         assert container.ask("paced hold")["warning"] is None
     served.serve()
     assert served.call("status")["hold_all"]
+
+
+@pytest.mark.parametrize("shares_folder", [False, True])
+def test_uninstalling_on_a_box_neither_releases_the_fleet_nor_stops_the_daemon(served, shares_folder):
+    served.feed(95)
+    hook = served.held_hook()
+    with Home() as box:
+        box.env["PACED_SOCKET"] = str(served.socket)
+        box.env |= {"PACED_HOME": str(served.folder)} if shares_folder else {}
+        box.env["PATH"] = "/nowhere"  # out of reach of a service manager
+        assert box.run("paced setup --yes").returncode == 0
+        assert "its holds stay" in box.run("paced uninstall --yes").stdout
+    assert served.session("worker")["state"] == "held" and hook.returncode is None

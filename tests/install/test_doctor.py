@@ -38,6 +38,11 @@ def test_a_fresh_install_has_only_warnings_and_a_fed_one_has_none(installed):
     assert faults(installed) == {}
 
 
+def test_readings_under_another_folder_or_machine_point_to_paced_account(installed):
+    installed.status_line()
+    assert "PACED_ACCOUNT" in faults(installed, env={"CLAUDE_CONFIG_DIR": "~/work"})["reading"]
+
+
 def test_before_setup_it_says_to_run_setup(machine):
     said = machine.run("paced", "doctor", code=1).stdout
     assert said.count("Fix: Run `paced setup`.") == 3

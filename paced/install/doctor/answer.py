@@ -80,6 +80,11 @@ def check_state_file(status: Status) -> Finding:
 
 def check_reading(status: Status) -> Finding:
     prompt = "Send a prompt in a Claude Code session."
+    if not status.windows and any(account.windows for account in status.accounts):
+        return warning(
+            "Readings have arrived only for another account.",
+            f"{prompt} If it is the same subscription, set one PACED_ACCOUNT in every folder and machine.",
+        )
     if not status.windows:
         return warning(
             "No reading has arrived for the current windows.",

@@ -105,6 +105,7 @@ def test_the_skill_asks_without_a_permission_prompt_from_a_path_with_a_space(req
 
 def test_the_marketplace_plugin_wires_the_feed_and_setup_adds_no_second_copy(lab):
     install_from_marketplace(lab, "--config", "enable_usage_feed=true")
+    assert lab.headless("hello").wait() == 0  # which could tell nobody
     lab.terminal().wait_for("paced now reads usage")
     assert "bridge" in json.loads((lab.config_dir / "settings.json").read_text())["statusLine"]["command"]
     lab.run(["paced", "setup", "--yes"])

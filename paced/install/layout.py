@@ -1,5 +1,6 @@
 """Where setup puts things, and where it gets them from."""
 
+import hashlib
 import sys
 from pathlib import Path
 
@@ -44,6 +45,12 @@ def shipped(checkout_path: str) -> Path:
     package = Path(paced.__file__).parent
     packed = package / "_data" / Path(checkout_path).name
     return packed if packed.is_dir() else package.parent / checkout_path
+
+
+def source_digest() -> str:
+    """Tells two builds of one version apart, as before and after a `git pull`."""
+    sources = sorted(Path(paced.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def interpreter() -> Path:

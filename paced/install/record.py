@@ -18,6 +18,7 @@ class Record(msgspec.Struct):
     claude_dir: str
     wiring: Wiring | None = None
     made_folders: list[str] = []
+    source_digest: str | None = None  # of the package that was set up
 
 
 def load(claude_dir: Path) -> Record:

@@ -54,7 +54,7 @@ def _start_record() -> None:
     claude_dir = layout.claude_dir()
     needed = [plugin.link(claude_dir), layout.data_dir()]
     made = {folder for path in needed for folder in path.parents if not folder.exists()}
-    started = record.Record(str(claude_dir), made_folders=sorted(map(str, made)))
+    started = record.Record(str(claude_dir), None, sorted(map(str, made)), layout.source_digest())
     for other in record.others(claude_dir):
         if Path(other.claude_dir, "settings.json").resolve() == layout.settings_file().resolve():
             started.wiring = other.wiring
@@ -128,15 +128,25 @@ def _plan_daemon(plan: Plan) -> None:
     elif not (service.is_current(manager) and manager.is_enabled()):
         plan.steps.append(Step(f"Install the {manager.name} {manager.file}", partial(_install, manager)))
 
-    if daemon and daemon["version"] == __version__:
+    is_rebuilt = record.load(layout.claude_dir()).source_digest not in (None, layout.source_digest())
+    if daemon and daemon["version"] == __version__ and not is_rebuilt:
         plan.notes.append(f"The daemon that is running (pid {daemon['pid']}) is kept.")
     elif daemon:
-        title = f"Restart the daemon, from {daemon['version']} to {__version__}; held work stays held"
+        newer = "a new build" if daemon["version"] == __version__ else __version__
+        title = f"Restart the daemon, from {daemon['version']} to {newer}; held work stays held"
         plan.steps.append(Step(title, partial(_start, manager)))
     elif pid := launch.daemon_pid():
         plan.notes.append(f"The daemon (pid {pid}) is kept, but does not answer here; see `paced doctor`.")
     elif manager:
         plan.steps.append(Step("Start the daemon", partial(_start, manager)))
+    if is_rebuilt:
+        plan.steps.append(Step("Record this build as set up", _record_build))
+
+
+def _record_build() -> None:
+    installed = record.load(layout.claude_dir())
+    installed.source_digest = layout.source_digest()
+    record.save(installed)
 
 
 def _install(manager: service.Manager) -> None:

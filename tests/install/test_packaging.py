@@ -72,6 +72,12 @@ def test_the_install_script_upgrades_and_restarts_the_older_daemon(machine, sour
     init.write_text(current)
     assert f"from 0.0.1 to {__version__}" in machine.fetch(source / "install.sh", "--yes").stdout
     assert machine.daemon_pid() not in (None, old_pid)
+
+    old_pid = machine.daemon_pid()
+    init.write_text(current + "# a commit that leaves the version alone\n")
+    assert "to a new build" in machine.fetch(source / "install.sh", "--yes").stdout
+    assert machine.daemon_pid() not in (None, old_pid)
+    assert "is kept" in machine.fetch(source / "install.sh", "--yes").stdout
     assert_does_the_main_job(machine, source)
 
 

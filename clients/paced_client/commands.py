@@ -48,7 +48,7 @@ def _parser() -> Parser:
         if reads_usage:
             added.add_argument("--state-file", metavar="FILE", help="answer from this file alone")
             added.add_argument("--max-age", type=Number(0), metavar="S",
-                               help="seconds after which a reading is stale (1800)")  # fmt: skip
+                               help="seconds after which a reading is stale (for policy, 1800)")  # fmt: skip
         return added
 
     add = command(do_policy, reads_usage=True).add_argument

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from paced.claude import policy_text, verdict_text
+from paced.claude.clock import span
 from paced.core import accounts, gate, policy, room, sessions, usage, verdict
 from paced.core.events import Caller
 from paced.core.policy import TaskSize
@@ -60,6 +61,8 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
     max_age_s = usage.MAX_AGE_S if params.max_age_s is None else params.max_age_s
     live = usage.live(m, usage.standing(m, account, max_age_s))
     snapshot = m.state.monitor.snapshot if m.state.monitor else None
+    if snapshot and not live and m.now - snapshot.updated_at > max_age_s:
+        call.note(f"a monitor's file is {span(m.now - snapshot.updated_at)} old, and is ignored as stale")
     context_left_pct = params.context_left_pct
     if context_left_pct is None and session:
         context_left_pct = session.context_left_pct

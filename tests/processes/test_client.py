@@ -107,7 +107,8 @@ def test_a_state_file_may_use_either_schema_and_any_alias(home, content):
 
 def test_a_monitors_stale_or_impossible_value_is_ignored(home):
     content = {"updated_at": NOW - 1801, "short_window": window(95), "weekly": window(101)}
-    assert from_file(home, "policy --json", content).json()["windows"] == {}
+    answer = from_file(home, "policy --json", content).json()
+    assert answer["windows"] == {} and "30m old, and is ignored as stale" in answer["source_note"]
     assert list(from_file(home, "policy --json --max-age 1802", content).json()["windows"]) == ["five_hour"]
 
 

@@ -64,7 +64,11 @@ def wire(data: Data) -> None:
     if data.get("statusLine") is None:
         data["statusLine"] = {}
     line = data["statusLine"]
-    if not isinstance(line, dict) or not isinstance(line.get("command", ""), str):
+    if (
+        not isinstance(line, dict)
+        or not isinstance(line.get("command", ""), str)
+        or line.get("type", "command") != "command"
+    ):
         raise SettingsError(
             f'statusLine in {layout.settings_file()} is not of the form {{"type": "command", '
             '"command": "..."}. Correct or remove it and try again.'

@@ -148,7 +148,12 @@ def test_settings_synced_from_another_home_are_repointed_not_wrapped_again(machi
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [('{"deny": 1,}', "trailing comma"), ("[]", "an array"), ('{"statusLine": "date"}', "statusLine")],
+    [
+        ('{"deny": 1,}', "trailing comma"),
+        ("[]", "an array"),
+        ('{"statusLine": "date"}', "statusLine"),
+        ('{"statusLine": {"type": "static", "text": "hi"}}', "statusLine"),
+    ],
 )
 def test_settings_that_cannot_be_understood_stop_everything(machine, content, cause):
     machine.write_settings(content)

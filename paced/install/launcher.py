@@ -7,7 +7,6 @@ after installation. Python compiles it on every run, which is why it is terse.
 import compileall
 import importlib.util
 import os
-import re
 from pathlib import Path
 
 import paced
@@ -62,6 +61,6 @@ def _header(python: Path) -> bytes:
     shebang = b"#!" + os.fsencode(python) + b" -IS\n"
     if len(shebang) <= MAX_SHEBANG_BYTES and len(shebang.split()) == 2:
         return shebang
-    # sh runs the second line, and Python reads it as a string.
-    quoted = re.sub(r'([\\"$`])', r"\\\1", str(python))
-    return os.fsencode(f'#!/bin/sh\n\'exec\' "{quoted}" \'-IS\' "$0" "$@"\n')
+    # sh runs the second line, and Python reads it as strings. The two agree only on these escapes.
+    quoted = str(python).replace("'", "'\"'\"'").replace("\\", "'\"\\\\\"'")
+    return os.fsencode(f"#!/bin/sh\n'exec' '{quoted}' '-IS' \"$0\" \"$@\"\n")

@@ -214,7 +214,7 @@ def test_a_mistake_names_its_cause_and_exits_64_never_2(shared, command, env, na
 
 def test_a_crash_exits_70_from_a_command_and_0_from_a_hook_and_leaves_a_trace(home):
     home.folder.mkdir(parents=True)
-    bug = "from paced_client import api\napi.call = lambda *a, **k: int('a prompt')"
+    bug = "from paced_client import api\napi.call = lambda *a, **k: int('A PROMPT'.lower())"
     codes = [
         home.run(f"paced-client {each}", "{}", before=bug).returncode
         for each in ("verdict", "hook", "bridge")

@@ -94,6 +94,7 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
         max_wait_s=read("PACED_MAX_WAIT", duration_s),
         at_reserve=read("PACED_AT_RESERVE", lambda text: _one_of(text, get_args(AtReserve))) or "wait",
         budget=budget,
+        budget_off=budget is None and not faulty and bool(env.get("PACED_BUDGET", "").strip()),
         pool=pool_name(env.get("PACED_POOL", "")) or None,
         run=identifier(env.get("PACED_RUN")),
         faulty=faulty,

@@ -21,6 +21,8 @@ def keys(m: Moment, session: Session) -> tuple[str, ...]:
 def adopt(m: Moment, session: Session) -> None:
     """Open the budget that a session's environment asks for, unless it is open already."""
     terms, budgets = session.caller.terms, m.state.budgets
+    if terms.budget_off and session.budget and not session.budget_chosen:
+        session.budget, m.durable = None, True
     if terms.budget is None or session.budget_chosen:
         return
     if terms.pool:

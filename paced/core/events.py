@@ -27,6 +27,7 @@ class Terms:
     max_wait_s: float | None = None
     at_reserve: AtReserve = "wait"
     budget: BudgetSpec | None = None
+    budget_off: bool = False  # remove the one that a resumed session has
     pool: str | None = None
     run: str | None = None  # shared by every session under one `paced run`; OUTER.INNER if nested
     faulty: bool = False  # a budget was asked for and could not be read

@@ -54,6 +54,8 @@ def _resume(m: Moment, session: Session, caller: Caller) -> None:
     session.prompted_at = m.now if caller.attended else None
     session.heard = {}
     session.ended = session.cleared = False
+    if caller.terms.run is None or caller.terms.run != session.caller.terms.run:
+        session.budget_chosen = False  # another command, whose own budget is the later word
     drop_tickets(m, session.id)
 
 

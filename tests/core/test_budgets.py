@@ -71,7 +71,7 @@ def test_any_text_is_a_sane_budget_that_reads_back_or_a_clear_error(text):
 
 def run_out(desk, session, env, used=10):
     sent = 0
-    while desk.ask(session, env=env)["action"] == "go":
+    while sent < 20 and desk.ask(session, env=env)["action"] == "go":
         desk.report(session, used, env=env)
         sent += 1
     return sent
@@ -144,3 +144,31 @@ def test_a_budget_is_refused_where_nothing_could_enforce_it():
         desk.call("budget", spec="$3", session="no-mod")
     answer = desk.call("command", session="A", args="budget 10% fix it")
     assert (answer["failed"], answer["task"]) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "on_resume", "sent"),
+    [
+        (None, None, 7),
+        (None, "$1", 7),
+        (None, "$0.55", 5),
+        (None, "off", 20),
+        ("off", "$1", 9),
+        ("off", "10%", 0),
+        ("$5", "$0.55", 5),
+        ("$0.55", None, 5),
+    ],
+)
+def test_a_resume_keeps_the_budget_unless_its_command_names_another(by_hand, on_resume, sent):
+    desk = Desk()
+    for _ in range(2):
+        desk.work("A", 10, env=HEADLESS | {"CLAUDE_PID": "1", "PACED_BUDGET": "$1"})
+    desk.call("budget", spec=by_hand, session="A")
+    assert run_out(desk, "A", HEADLESS | {"CLAUDE_PID": "2", "PACED_BUDGET": on_resume or ""}) == sent
+
+
+def test_a_background_session_that_is_woken_keeps_the_budget_set_by_hand():
+    desk, env = Desk(), HEADLESS | {"PACED_RUN": "r", "PACED_BUDGET": "$1"}
+    desk.work("A", 10, env=env | {"CLAUDE_PID": "1"})
+    desk.call("budget", spec="$0.55", session="A")
+    assert run_out(desk, "A", env | {"CLAUDE_PID": "2"}) == 5

@@ -102,4 +102,5 @@ def tokens(counts: Json) -> Tokens:
         "cache_read_input_tokens": cache_read_weight(values.text(counts.get("model")) or "")
     }
     amounts = {key: values.amount(counts.get(key)) or 0.0 for key in weights}
-    return Tokens(sum(weights[key] * amount for key, amount in amounts.items()), int(sum(amounts.values())))
+    weighed = {key: weights[key] * amount for key, amount in amounts.items()}
+    return Tokens(sum(weighed.values()), int(sum(amounts.values())), weighed["cache_creation_input_tokens"])

@@ -1,12 +1,14 @@
 """Spending limits for a task, a run or a pool, kept on the same ledger as the gate."""
 
 from paced.core import accounts, ledger, sessions, usage
-from paced.core.events import BudgetSpec, SetBudget
-from paced.core.state import Account, Budget, Hold, Moment, Refusal, Session
+from paced.core.events import BudgetSpec, SetBudget, Tokens
+from paced.core.state import Account, Budget, Hold, Moment, Refusal, Session, Ticket
 
 MAX_BUDGETS = 2000
 FORGET_S = 14 * 86400.0
 GROWTH = 1.15  # each request carries more context than the one before
+COLD_SHARE = 0.15  # of a budget: the most that a past cold request holds back for a warm one
+MAX_OPENINGS = 64
 LAST_POINT_PCT = 99.0  # a reading can be a point below the truth
 POOL = "pool:"
 
@@ -118,16 +120,34 @@ def charge(m: Moment, session: Session, account: Account | None, usd: float) -> 
                 budget.settled_pct, budget.unsettled_usd = spent(m, budget), 0.0
 
 
-def count_request(m: Moment, session: Session, usd: float) -> None:
+def count_request(m: Moment, session: Session, ticket: Ticket | None, usd: float, tokens: Tokens) -> None:
+    """What a request pays to write its whole prompt to the cache, those that read it will not pay again."""
+    cold = ticket is not None and bool(ticket.opening or ticket.cold_usd)
+    warm_usd = usd * (1 - tokens.written / tokens.weight) if cold and tokens.weight else usd
     for key in keys(m, session):
         budget = m.state.budgets[key]
         budget.requests += 1
-        budget.dearest_usd = max(budget.dearest_usd, usd)
+        budget.dearest_usd = max(budget.dearest_usd, warm_usd)
+        budget.coldest_usd = max(budget.coldest_usd, usd)
+        if ticket and ticket.opening and usd > 0:
+            openings = budget.openings_usd
+            openings[ticket.opening] = max(openings.pop(ticket.opening, 0.0), usd)
+            if len(openings) > MAX_OPENINGS:
+                del openings[next(iter(openings))]
 
 
 def next_request(m: Moment, budget: Budget, known_usd: float = 0.0) -> float:
     """What is held back for one request, in the budget's unit."""
-    return GROWTH * max(budget.dearest_usd, known_usd) * per_usd(m, budget, upper=True)
+    unit = GROWTH * per_usd(m, budget, upper=True)
+    cold = unit * budget.coldest_usd
+    # It is all the margin there is just after a task's first request, and while the rate is rough.
+    if (budget.requests > 1 or not budget.openings_usd) and not budget.unsettled_usd:
+        cold = min(cold, COLD_SHARE * (budget.limit or 0.0))
+    return max(unit * max(budget.dearest_usd, known_usd), cold)
+
+
+def _held_back(m: Moment, budget: Budget, ticket: Ticket, known_usd: float) -> float:
+    return next_request(m, budget, max(known_usd, budget.openings_usd.get(ticket.opening or "", 0.0)))
 
 
 def obstacle(m: Moment, session: Session) -> Hold | None:
@@ -146,18 +166,21 @@ def obstacle(m: Moment, session: Session) -> Hold | None:
     return None
 
 
-def check(m: Moment, session: Session, known_usd: float) -> Hold | None:
+def check(m: Moment, session: Session, ticket: Ticket, known_usd: float) -> Hold | None:
     """Whether one more request fits every budget, beside a reserve for each one in flight."""
     if found := obstacle(m, session):
         return found
     for key in keys(m, session):
         budget = m.state.budgets[key]
-        flying = [ticket for ticket in m.state.flying.values() if key in ticket.budgets]
+        flying = [each for each in m.state.flying.values() if key in each.budgets]
         # Nothing can price a request before it is sent, so widen only as costs become known.
-        if len(flying) >= max(1, budget.requests):
+        unpriced = ticket.opening and ticket.opening not in budget.openings_usd
+        if len(flying) >= max(1, budget.requests) or (
+            unpriced and any(each.opening == ticket.opening for each in flying)
+        ):
             return Hold("queue")
-        held_back = sum(next_request(m, budget, ticket.cold_usd) for ticket in flying)
-        wanted = spent(m, budget) + held_back + next_request(m, budget, known_usd)
+        held_back = sum(_held_back(m, budget, each, each.cold_usd) for each in flying)
+        wanted = spent(m, budget) + held_back + _held_back(m, budget, ticket, known_usd)
         if budget.limit is not None and (wanted > budget.limit or budget.limit == 0):
             if flying:
                 return Hold("queue")

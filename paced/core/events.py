@@ -63,6 +63,7 @@ class Snapshot:
 class Tokens:
     weight: float  # the request's tokens, in units of one uncached input token's price
     context: int  # what the next request of this agent will send again
+    written: float = 0.0  # the part of `weight` that went into the cache
 
 
 @dataclass(frozen=True, slots=True)

@@ -135,7 +135,7 @@ def _judge(m: Moment, ticket: Ticket, session: Session, lane: _Lane | None) -> H
         return session.stop
     if sessions.is_held_by_hand(m, session):
         return Hold("manual")
-    if hold := budgets.check(m, session, own_usd):
+    if hold := budgets.check(m, session, ticket, own_usd):
         return hold
     if lane is None:
         return None

@@ -101,7 +101,7 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
     warm_usd = max(0.0, usd - ticket.cold_usd) if ticket else usd
     agent.spent_usd += usd
     agent.last_usd, agent.last_at, agent.context_tokens = warm_usd, m.now, event.tokens.context
-    budgets.count_request(m, session, usd)
+    budgets.count_request(m, session, ticket, usd, event.tokens)
     if account and warm_usd > 0:
         account.model = event.model or account.model
         ledger.count(account.requests, warm_usd)

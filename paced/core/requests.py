@@ -81,6 +81,10 @@ def _enter(m: Moment, key: str, event: Admit, session: Session) -> Ticket:
     price = state.prices.get(event.model or "", ledger.PRIOR_USD_PER_TOKEN)
     weight = SHORT_CACHE_WEIGHT if event.cache_ttl_s <= SHORT_CACHE_S else LONG_CACHE_WEIGHT
     ticket.rebuild_usd = tokens * weight * price
+    if agent.model != event.model:
+        agent.model, agent.last_at = event.model, None
+    if agent.last_at is None and not tokens:
+        ticket.opening = f"{event.model} {'main' if event.agent == MAIN else 'subagent'}"
     ticket.cold_at = 0.0 if agent.last_at is None else agent.last_at + event.cache_ttl_s
     state.waiting[key] = ticket
     if not gate.try_alone(m, key, ticket, session):

@@ -78,6 +78,7 @@ class Agent:
     spent_usd: float = 0.0
     last_usd: float = 0.0
     last_at: float | None = None
+    model: str | None = None  # its prompt cache is this model's
     context_tokens: int = 0
     reported: str = ""  # its last request
     busy: bool = False  # from a grant until it asks again or finishes: a tool may be running
@@ -141,6 +142,7 @@ class Ticket:
     rebuild_usd: float = 0.0  # what its prompt cache costs to write again ...
     cold_at: float = 0.0  # ... from this time on
     cold_usd: float = 0.0  # the one or nothing, as last judged
+    opening: str | None = None  # for an agent's first request, of unknown size: which others it is like
     held_until_at: float | None = None
     hold: Hold | None = None
     # Set when it is granted
@@ -165,7 +167,9 @@ class Budget:
     settled_pct: float = 0.0  # spend already turned into points at a well-known rate
     unsettled_usd: float = 0.0
     requests: int = 0
-    dearest_usd: float = 0.0
+    dearest_usd: float = 0.0  # leaving out what it costs to fill a cold cache
+    coldest_usd: float = 0.0  # with that
+    openings_usd: dict[str, float] = field(default_factory=dict)  # the dearest of each `Ticket.opening`
     stopped: bool = False
 
 

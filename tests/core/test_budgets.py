@@ -79,9 +79,37 @@ def run_out(desk, session, env, used=10):
 
 def test_a_reserve_is_held_back_for_each_request_in_flight():
     desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"}
-    for _ in range(6):
-        desk.work("A", 10, env=env)
+    for agent in ("main", *"abcde"):
+        desk.work("A", 10, agent=agent, env=env)
     assert [desk.ask("A", agent, env)["action"] for agent in "abcde"] == ["go", "go", "go", "wait", "wait"]
+
+
+def test_one_subagent_shows_what_a_first_request_costs_before_the_others_go():
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"}
+    for _ in range(6):
+        desk.work("A", 10, env=env, usd=0.001)
+    assert [desk.ask("A", agent, env)["action"] for agent in "abcde"] == ["go", *["wait"] * 4]
+    desk.report("A", 10, agent="a", env=env, usd=0.3, request="r6")
+    assert set(desk.state.flying) == {"A/b", "A/c"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spent_usd"), [("cache_creation_input_tokens", 1.75), ("output_tokens", 1.15)]
+)
+def test_a_dear_first_request_stays_held_back_only_if_it_may_come_again(kind, spent_usd):
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$2"}
+    desk.ask("A", env=env)
+    desk.costs["A"] = 0.75
+    desk.call("report", env, session="A", request="r0", tokens={kind: 1e5}, usage={"cost": {"usd": 0.75}})
+    run_out(desk, "A", env)
+    assert desk.costs["A"] == pytest.approx(spent_usd)
+
+
+def test_a_change_of_model_counts_as_a_cold_cache():
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$0.50"}
+    desk.ask("A", env=env, model="small")
+    desk.call("report", env, session="A", request=desk.request, tokens={"cache_read_input_tokens": 100_000})
+    assert [desk.ask("A", env=env, model=each)["action"] for each in ("small", "large")] == ["go", "stop"]
 
 
 def test_sessions_of_a_pool_stop_together_and_a_new_budget_starts_afresh():

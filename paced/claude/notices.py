@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paced.claude import budget_text
-from paced.claude.clock import clock, pct, span
+from paced.claude.clock import clock, dollars, pct, span
 from paced.claude.environment import Env
 from paced.core import meter, sessions
 from paced.core.budgets import POOL
@@ -47,8 +47,9 @@ class Speaker:
             case "no_meter":
                 return self._why_unmetered(hold)
             case "budget" if hold.budget in self.m.state.budgets:
-                reading = meter.read(self.m, hold.budget)
-                return f"the budget has no room for another request, with {budget_text.spend(reading)} spent"
+                spend = budget_text.spend(meter.read(self.m, hold.budget))
+                cost = f" (up to {dollars(hold.request_usd)})" if hold.request_usd else ""
+                return f"the budget has no room for another request{cost}, with {spend} spent"
             case "budget":
                 return f"the budget is bounded by {window}, which has no room for another request{used}"
 

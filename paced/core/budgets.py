@@ -150,6 +150,10 @@ def _held_back(m: Moment, budget: Budget, ticket: Ticket, known_usd: float) -> f
     return next_request(m, budget, max(known_usd, budget.openings_usd.get(ticket.opening or "", 0.0)))
 
 
+def _fits(m: Moment, budget: Budget, amount: float) -> bool:
+    return budget.limit is None or (budget.limit > 0 and spent(m, budget) + amount <= budget.limit)
+
+
 def obstacle(m: Moment, session: Session) -> Hold | None:
     """Why no request of this session can go, whatever it costs."""
     terms = session.caller.terms
@@ -161,6 +165,8 @@ def obstacle(m: Moment, session: Session) -> Hold | None:
         budget = m.state.budgets[key]
         if _why_not_metered(session, budget.spec):
             return Hold("no_meter", budget=key)
+        if session.stop and session.stop == Hold("budget", budget=key):
+            return session.stop
         if budget.stopped:
             return Hold("budget", budget=key)
     return None
@@ -180,12 +186,14 @@ def check(m: Moment, session: Session, ticket: Ticket, known_usd: float) -> Hold
         ):
             return Hold("queue")
         held_back = sum(_held_back(m, budget, each, each.cold_usd) for each in flying)
-        wanted = spent(m, budget) + held_back + _held_back(m, budget, ticket, known_usd)
-        if budget.limit is not None and (wanted > budget.limit or budget.limit == 0):
+        wanted = _held_back(m, budget, ticket, known_usd)
+        if not _fits(m, budget, held_back + wanted):
             if flying:
                 return Hold("queue")
-            budget.stopped = m.changed = m.durable = True
-            return Hold("budget", budget=key)
+            # One session's cold cache does not close a pool to the others.
+            budget.stopped = not (key.startswith(POOL) and _fits(m, budget, next_request(m, budget)))
+            m.changed = m.durable = True
+            return Hold("budget", budget=key, request_usd=wanted / per_usd(m, budget, upper=True))
     return None
 
 

@@ -18,6 +18,7 @@ class Hold:
     used_pct: float | None = None
     until_at: float | None = None
     budget: str | None = None
+    request_usd: float | None = field(default=None, compare=False)  # what did not fit in that budget
 
 
 @dataclass(slots=True)

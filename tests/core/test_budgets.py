@@ -123,6 +123,16 @@ def test_sessions_of_a_pool_stop_together_and_a_new_budget_starts_afresh():
     assert run_out(desk, "C", env) == 9
 
 
+def test_a_cold_cache_that_does_not_fit_stops_its_own_session_and_not_the_pool():
+    desk, env = Desk(), HEADLESS | {"PACED_POOL": "nightly"}
+    desk.call("budget", spec="$1", pool="nightly")
+    usage = {"context": {"tokens": 160_000}}
+    refusal = desk.call("admit", env, session="resumed", request="r", usage=usage)
+    assert "no room for another request (up to $1.15), with $0.00 of $1.00" in refusal["text"]
+    assert desk.ask("resumed", "subagent", env)["action"] == "stop"
+    assert run_out(desk, "fresh", env) == 9
+
+
 def test_a_pool_and_a_sessions_own_budget_both_bind():
     desk = Desk()
     desk.call("budget", spec="$1", pool="p")

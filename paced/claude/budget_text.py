@@ -18,10 +18,14 @@ def amount(reading: BudgetReading, value: float) -> str:
     return dollars(value) if reading.spec.window is None else f"{value:.1f} pts"
 
 
+def pool(key: str) -> str | None:
+    return key.removeprefix(POOL) if key.startswith(POOL) else None
+
+
 def title(reading: BudgetReading) -> str:
-    pool = f" (pool {reading.key.removeprefix(POOL)})" if reading.key.startswith(POOL) else ""
+    shared = f" (pool {pool(reading.key)})" if pool(reading.key) else ""
     name = budget_spec.name(reading.spec)
-    return (f"what the {name} window had left" if reading.spec.amount is None else name) + pool
+    return (f"what the {name} window had left" if reading.spec.amount is None else name) + shared
 
 
 def spend(reading: BudgetReading) -> str:
@@ -55,12 +59,14 @@ def left(reading: BudgetReading) -> str:
 def status(reading: BudgetReading) -> str:
     """Under the prompt, most important first: Claude Code cuts it at the terminal's width."""
     if reading.stopped:
-        return f"STOPPED · {spend(reading)} · /paced budget off"
+        return f"STOPPED · {spend(reading)}" + ("" if pool(reading.key) else " · /paced budget off")
     nearer = f" ({_nearer(reading)} limit nearer)" if reading.nearer else ""
     remainder = "" if reading.left is None else f"{left(reading)}{nearer} · "
     return f"tier {reading.tier} · {remainder}budget {title(reading)}"
 
 
-def closing(reading: BudgetReading) -> str:
+def closing(reading: BudgetReading, headless: bool) -> str:
+    if headless or pool(reading.key):  # `/paced budget` is out of reach, or does not govern it
+        return f"Spent {spend(reading)}."
     state = "It has stopped" if reading.stopped else "Follow-up prompts draw on it too"
     return f"Spent {spend(reading)}. {state}; `/paced budget off` removes it."

@@ -1,5 +1,6 @@
 """What a person or a model is told about holds, stops and pressure."""
 
+import shlex
 from dataclasses import dataclass
 
 from paced.claude import budget_text
@@ -12,6 +13,14 @@ from paced.core.state import Hold, Moment, Session
 from paced.core.window import WindowName
 
 _WINDOWS: dict[WindowName | None, str] = {"five_hour": "5-hour", "seven_day": "weekly", None: "usage"}
+
+
+def resume_command(session: Session) -> str:
+    """A pool has to be named again. And with no `paced setup`, only a run would enforce a run's budget."""
+    terms, plain = session.caller.terms, f"claude --resume {session.id}"
+    if terms.pool:
+        return f"paced run --pool {shlex.quote(terms.pool)} -- {plain}"
+    return f"paced run -- {plain}" if terms.run and session.budget else plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +62,14 @@ class Speaker:
             case "budget":
                 return f"the budget is bounded by {window}, which has no room for another request{used}"
 
+    def why_and_cure(self, session: Session, hold: Hold) -> str:
+        """A spent budget outlasts a resume, even one that names it again, so say what renews it."""
+        if hold.reason != "budget" or hold.budget is None:
+            return self.why(hold)
+        pool = budget_text.pool(hold.budget)
+        owner = f"--pool {shlex.quote(pool)}" if pool else f"--session {session.id[:8]}"
+        return f"{self.why(hold)}; `paced budget {owner} SPEC` starts it afresh"
+
     def _why_unmetered(self, hold: Hold) -> str:
         budget = self.m.state.budgets.get(hold.budget or "")
         if budget is None:
@@ -80,7 +97,9 @@ class Speaker:
         return f"{why[0].upper()}{why[1:]}. Spend the reserve {self.until(hold)}?"
 
     def stopped(self, session: Session, hold: Hold) -> str:
-        parts = [f"[paced] Stopped: {self.why(hold)}."]
+        own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
+        by_command = own and not session.caller.headless
+        parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]
         if hold.until_at and hold.reason != "retry":
             parts.append(f"That lasts {self.until(hold)}.")
             too_long = hold.until_at - self.m.now > sessions.max_wait_s(self.m, session)
@@ -89,12 +108,10 @@ class Speaker:
                 parts.append("The wait would be longer than max_wait_s allows.")
         if session.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")
-        if hold.reason in ("budget", "no_meter") and not session.caller.headless:
+        if by_command:
             parts.append("To go on: `/paced budget off`, or a new budget.")
-        elif hold.reason == "budget":
-            parts.append(f"To go on, give it a new budget and run: claude --resume {session.id}")
         elif session.grants or hold.until_at:
-            parts.append(f"To resume: claude --resume {session.id}")
+            parts.append(f"To resume: {resume_command(session)}")
         return " ".join(parts)
 
     def advice(self, found: tuple[Advice, ...]) -> str:

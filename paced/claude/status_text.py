@@ -74,7 +74,7 @@ def remarks(session: SessionView, now: float, zone: str | None) -> list[str]:
     if hold := session.hold:
         until = f" until {clock(hold.until_at, now, zone)}" if hold.until_at else ""
         if session.state == "stopped":
-            found.append(f"stopped: {hold.why}; resume with `claude --resume {session.id}`")
+            found.append(f"stopped: {hold.why}; resume with `{session.resume}`")
         else:
             found.append(f"held{until}: {hold.why}; lift with `paced release {session.id[:8]}`")
     if session.budget:

@@ -13,6 +13,11 @@ LIFTED_BY_TIME: tuple[Reason, ...] = ("reserve", "limit", "pace")
 GRACE_S = 120.0  # Claude Code's own auto-continue comes about a minute after a reset
 
 
+def passes_with_time(reason: Reason, window: WindowName | None) -> bool:
+    """A budget's stop does too, if it was a window that bounded it."""
+    return reason in LIFTED_BY_TIME or window is not None
+
+
 def stops_at_reserve(session: Session, hold: Hold) -> bool:
     """A hook cannot ask, so there a run's question becomes a stop, and `paced run` asks instead."""
     terms = session.caller.terms

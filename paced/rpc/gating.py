@@ -168,7 +168,7 @@ def withdraw(call: Call, params: WithdrawParams) -> Told:
     call.apply(ev.Withdraw(caller, params.agent, params.done, payloads.mod_cost_usd(params.usage)))
     told, reading = tell(call, caller, speaker), meter.tightest(call.m, _session(call, caller))
     if reading and params.done and params.agent == ev.MAIN:
-        told.note = budget_text.closing(reading)
+        told.note = budget_text.closing(reading, caller.headless)
     told.end_run = params.done and not caller.headless and runs.ends_now(_session(call, caller))
     return told
 

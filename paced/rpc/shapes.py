@@ -147,6 +147,7 @@ class SessionView(Struct):
     seen_at: float
     pool: str | None = None  # these two as its environment asks
     reserve_pct: float | None = None
+    resume: str | None = None  # the command, if it is stopped
 
 
 class Fault(Struct):

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from paced.claude import budget_spec, budget_text, payloads
-from paced.claude.notices import Speaker
+from paced.claude.notices import Speaker, resume_command
 from paced.claude.text import printable
 from paced.core import accounts, budgets, ledger, meter, policy, readings, sessions, usage, verdict
 from paced.core.forecast import Forecast
@@ -64,7 +64,7 @@ def _rates(m: Moment, found: Account) -> Rates:
 def budget(reading: BudgetReading) -> BudgetView:
     return BudgetView(
         spec=budget_spec.name(reading.spec),
-        pool=reading.key.removeprefix(budgets.POOL) if reading.key.startswith(budgets.POOL) else None,
+        pool=budget_text.pool(reading.key),
         unit="usd" if reading.spec.window is None else "pct",
         limit=reading.limit,
         spent=round(reading.spent, 6),
@@ -110,7 +110,9 @@ def _session(
         spent_pct=spent_pct,
         in_flight=flying,
         waiting=waiting,
-        hold=HoldView(hold.reason, hold.window, hold.until_at, speaker.why(hold)) if hold else None,
+        hold=HoldView(hold.reason, hold.window, hold.until_at, speaker.why_and_cure(session, hold))
+        if hold
+        else None,
         held_at=session.stopped_at if session.stop else session.held_at,
         budget=budget(reading) if reading else None,
         subscription=sessions.is_subscribed(session),
@@ -123,6 +125,7 @@ def _session(
         seen_at=session.seen_at,
         pool=session.caller.terms.pool,
         reserve_pct=session.caller.terms.reserve_pct,
+        resume=resume_command(session) if session.stop else None,
     )
     if hold:
         view.state = "stopped" if session.stop else "held"

@@ -50,7 +50,7 @@ def plan_resume(prefix: str, terms: Terms, grace_s: float) -> Due:
     status = outcome.status()
     view = next((each for each in status.sessions if each.id == session), None)
     hold = view.hold if view else None
-    if hold and hold.reason not in (*runs.LIFTED_BY_TIME, "retry"):
+    if hold and hold.reason != "retry" and not runs.passes_with_time(hold.reason, hold.window):
         raise JobError(f"No reset would let session {session[:8]} go on: {hold.why}.")
     had = {"PACED_POOL": view.pool, "PACED_RESERVE": view.reserve_pct} if view else {}
     kept = {name: str(value) for name, value in had.items() if value is not None}
@@ -135,7 +135,9 @@ class Worker:
 
     def _next(self, stops: list[outcome.Stop], now: float) -> Due | None:
         session, hold = stops[0]
-        if not (is_claude(self._command[0]) and hold.reason in runs.LIFTED_BY_TIME and hold.until_at):
+        if not (
+            is_claude(self._command[0]) and runs.passes_with_time(hold.reason, hold.window) and hold.until_at
+        ):
             return None
         if self._own.max_wait_s is not None and hold.until_at - now > self._own.max_wait_s:
             return None

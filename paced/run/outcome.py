@@ -61,9 +61,6 @@ def stops(found: Status, terms: Terms) -> list[Stop]:
 def report(stop: Stop, now: float) -> None:
     session, hold = stop
     say(f"Stopped session {session.id[:8]}: {hold.why}.")
-    if hold.reason == "budget":
-        say(f"To resume, with a new budget: paced run --budget SPEC -- claude --resume {session.id}")
-    else:
-        say(f"To resume: claude --resume {session.id}")
-    if hold.reason in runs.LIFTED_BY_TIME and hold.until_at and hold.until_at > now:
+    say(f"To resume: {session.resume}")
+    if runs.passes_with_time(hold.reason, hold.window) and hold.until_at and hold.until_at > now:
         say(f"Or unattended, after {when(hold.until_at, now)}: paced run --resume-at-reset {session.id[:8]}")

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paced.claude import budget_spec
+from paced.core import runs
 from paced.core.events import BudgetSpec
 from paced.rpc.jsonrpc import RpcError
 from tests.core.desk import HEADLESS, Desk
@@ -133,6 +134,35 @@ def test_a_cold_cache_that_does_not_fit_stops_its_own_session_and_not_the_pool()
     assert run_out(desk, "fresh", env) == 9
 
 
+@pytest.mark.parametrize(
+    ("terms", "cure", "resume"),
+    [
+        ({}, "--session A", "To resume: claude --resume A"),
+        ({"PACED_RUN": "r"}, "--session A", "To resume: paced run -- claude --resume A"),
+        ({"PACED_POOL": "a b"}, "--pool 'a b'", "To resume: paced run --pool 'a b' -- claude --resume A"),
+    ],
+)
+def test_a_stop_names_the_commands_that_let_the_work_go_on(terms, cure, resume):
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"} | terms
+    run_out(desk, "A", env)
+    text = desk.ask("A", env=env)["text"]
+    assert f"`paced budget {cure} SPEC` starts it afresh" in text
+    assert text.endswith(resume)
+    assert cure in desk.session("A")["hold"]["why"]
+    assert resume.endswith(f": {desk.session('A')['resume']}")
+
+
+def test_a_terminal_in_a_pool_is_not_offered_a_command_that_leaves_the_pool_as_it_is():
+    desk, env = Desk(), {"PACED_BUDGET": "$1", "PACED_POOL": "p"}
+    run_out(desk, "A", env)
+    told = desk.call("withdraw", env, session="A", done=True)
+    assert (told["status"], told["note"]) == (
+        "STOPPED · $0.90 of $1.00 (pool p)",
+        "Spent $0.90 of $1.00 (pool p).",
+    )
+    assert "/paced budget" not in desk.call("prompt", env, session="A", by_person=True)["refusal"]
+
+
 def test_a_pool_and_a_sessions_own_budget_both_bind():
     desk = Desk()
     desk.call("budget", spec="$1", pool="p")
@@ -162,6 +192,8 @@ def test_the_window_bounds_a_budget_and_the_meter_names_it():
     assert "set by the 5h limit" in desk.work("A", 95, env=env)["context"]
     desk.work("A", 99, env=env)
     assert "bounded by the 5-hour window" in desk.ask("A", env=env)["text"]
+    hold = desk.session("A")["hold"]
+    assert runs.passes_with_time(hold["reason"], hold["window"])
 
     told = Desk().work("B", 80, env=HEADLESS | env)["context"]
     assert "reserve is nearer, where paced pauses and then resumes | tier HIGH" in told

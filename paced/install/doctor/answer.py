@@ -114,7 +114,7 @@ def check_stopped(status: Status) -> Finding:
         return ok("No session is left stopped.")
     return warning(
         " ".join(f"{session.id[:8]}: {hold.why}." for session, hold in stopped),
-        f"Resume with {', '.join(f'`claude --resume {session.id}`' for session, _ in stopped)}.",
+        f"Resume with {', '.join(f'`{session.resume}`' for session, _ in stopped)}.",
     )
 
 

@@ -76,7 +76,7 @@ class Speaker:
             found = (problem for problem in self.problems if problem.startswith("PACED_BUDGET"))
             return next(found, "PACED_BUDGET is not a budget").rstrip(".")
         cause = "paced's mod must be running (Claude Code 2.1.288 or later)"
-        windows = ", and a share of a window needs a subscription" if budget.spec.window else ""
+        windows = ", and a window needs a subscription that reports it" if budget.spec.window else ""
         return f"the budget cannot be enforced: {cause}{windows}"
 
     def until(self, hold: Hold) -> str:

@@ -163,7 +163,8 @@ def obstacle(m: Moment, session: Session) -> Hold | None:
         return Hold("no_pool", budget=POOL + terms.pool)
     for key in keys(m, session):
         budget = m.state.budgets[key]
-        if _why_not_metered(session, budget.spec):
+        never_sized = budget.limit is None and budget.requests  # replies come without its window
+        if never_sized or _why_not_metered(session, budget.spec):
             return Hold("no_meter", budget=key)
         if session.stop and session.stop == Hold("budget", budget=key):
             return session.stop

@@ -97,6 +97,7 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
         budget_off=budget is None and not faulty and bool(env.get("PACED_BUDGET", "").strip()),
         pool=pool_name(env.get("PACED_POOL", "")) or None,
         run=identifier(env.get("PACED_RUN")),
+        run_budget=budget is not None and env.get("PACED_BUDGET") == env.get("PACED_RUN_BUDGET"),
         faulty=faulty,
         passes={
             name: float(at) for name, at in re.findall(r"(\w{1,16}):(\d{1,12})", env.get("PACED_CONSENT", ""))

@@ -210,12 +210,14 @@ def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> N
 def _terms(run_id: str, options: dict[str, Any], is_job: bool) -> launch.Terms:
     outer, source = os.environ.get("PACED_RUN"), click.get_current_context().get_parameter_source("budget")
     # A run inside a run stays under the outer budget, unless it is given its own.
-    nested = outer and source is not click.core.ParameterSource.COMMANDLINE
+    inherited = options["budget"] == os.environ.get("PACED_RUN_BUDGET")
+    nested = outer and inherited and source is not click.core.ParameterSource.COMMANDLINE
     terms = {
         "PACED_RUN": f"{outer}.{run_id}" if nested else run_id,
         "PACED_PRIORITY": options["priority"],
         "PACED_RESERVE": options["reserve"],
         "PACED_BUDGET": options["budget"],
+        "PACED_RUN_BUDGET": options["budget"],  # tells it from one that a script or a tool sets later
         "PACED_POOL": options["pool"],
         "PACED_MAX_WAIT": options["max_wait"] or (JOB_MAX_WAIT if is_job else None),
         "PACED_AT_RESERVE": "prompt" if options["pause_prompt"] else options["at_reserve"] or "wait",

@@ -34,8 +34,9 @@ def adopt(m: Moment, session: Session) -> None:
             return
     current = budgets.get(session.budget or "")
     if current is None or current.spec != terms.budget:  # the same spec on `--resume` is the same budget
-        session.budget = f"run:{terms.run.partition('.')[0]}" if terms.run else f"session:{session.id}"
-        if not (terms.run and session.budget in budgets and budgets[session.budget].spec == terms.budget):
+        run = terms.run if terms.run_budget else None
+        session.budget = f"run:{run.partition('.')[0]}" if run else f"session:{session.id}"
+        if not (run and session.budget in budgets):
             _open(m, session.budget, terms.budget)
         m.changed = m.durable = True
 

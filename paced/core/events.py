@@ -30,6 +30,7 @@ class Terms:
     budget_off: bool = False  # remove the one that a resumed session has
     pool: str | None = None
     run: str | None = None  # shared by every session under one `paced run`; OUTER.INNER if nested
+    run_budget: bool = False  # `budget` is the one that they share
     faulty: bool = False  # a budget was asked for and could not be read
     passes: dict[str, float] = field(default_factory=dict)  # consent given before the launch
 

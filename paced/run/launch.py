@@ -27,7 +27,7 @@ Terms = dict[str, str]  # environment variables
 
 TERMS = (
     "PACED_RUN", "PACED_PRIORITY", "PACED_RESERVE", "PACED_BUDGET", "PACED_POOL", "PACED_MAX_WAIT",
-    "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_CONSENT",
+    "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_CONSENT", "PACED_RUN_BUDGET",
 )  # fmt: skip
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
 KEEP_SETTINGS_S = 30 * 86400  # a background session reads its file again whenever it is woken

@@ -163,6 +163,15 @@ def test_a_terminal_in_a_pool_is_not_offered_a_command_that_leaves_the_pool_as_i
     assert "/paced budget" not in desk.call("prompt", env, session="A", by_person=True)["refusal"]
 
 
+def test_a_session_with_another_budget_inside_a_run_leaves_the_runs_as_it_is():
+    desk, run = Desk(), HEADLESS | {"PACED_RUN": "r", "PACED_RUN_BUDGET": "$1", "PACED_BUDGET": "$1"}
+    for _ in range(4):
+        desk.work("outer", 10, env=run)
+    assert [run_out(desk, each, run | {"PACED_BUDGET": "$0.55"}) for each in ("inner", "next")] == [5, 5]
+    assert run_out(desk, "sibling", run) == 5
+    assert run_out(desk, "outer", run) == 0
+
+
 def test_a_pool_and_a_sessions_own_budget_both_bind():
     desk = Desk()
     desk.call("budget", spec="$1", pool="p")

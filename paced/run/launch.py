@@ -30,6 +30,7 @@ TERMS = (
     "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_CONSENT", "PACED_RUN_BUDGET",
 )  # fmt: skip
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
+INLINE_PLUGIN = "paced@inline"  # what Claude Code calls the copy in `--plugin-dir`
 KEEP_SETTINGS_S = 30 * 86400  # a background session reads its file again whenever it is woken
 _WHEREABOUTS = ("PACED_HOME", "PACED_CONFIG", "PACED_SOCKET")
 _WITHOUT_THE_MOD = ("--bare", "--safe-mode", "--cloud", "--environment", "--desktop")
@@ -82,6 +83,9 @@ def _obstacle(arguments: Arguments, in_force: list[tuple[str, Data]]) -> str | N
         value, layer = layers.setting(among, key)
         if value is True:
             return f"with {key} in {layer}"
+    enabled, layer = layers.setting(in_force, "enabledPlugins", INLINE_PLUGIN)
+    if enabled is False:
+        return f"with {INLINE_PLUGIN} disabled in {layer}"
     return None
 
 

@@ -106,6 +106,7 @@ def test_a_mistake_is_refused_before_anything_is_launched(machine, words, messag
         (["--bare"], {}, {}, "--bare"),
         (["-p", "hi", "--safe-mode"], {}, {}, "--safe-mode"),
         ([], {}, {"disableAllHooks": True}, "disableAllHooks in"),
+        ([], {}, {"enabledPlugins": {"paced@inline": False}}, "paced@inline disabled in"),
         ([], {}, {"env": {"PACED_OFF": "true"}}, "PACED_OFF set in"),
         (["--settings", '{"disableAllHooks": true}'], {}, {}, "disableAllHooks in --settings"),
     ],

@@ -13,10 +13,11 @@ MAX_USD = 1_000_000
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+,\d{1,2}(?!\d)|\d*\.\d+|\d+)"
 _FIVE_HOUR = r"(?:5|five)[ _-]?h(?:(?:ou)?r(?:s|ly)?)?"
 _WEEK = r"(?:week(?:ly)?|wk|(?:7|seven)[ _-]?d(?:ays?)?)"
-_WINDOW = rf"(?:(?P<hours>{_FIVE_HOUR})|{_WEEK})"
+# Only as the last word: in `5h limit the retries` it starts the task.
+_WINDOW = rf"(?:(?P<hours>{_FIVE_HOUR})|{_WEEK})(?: +(?:window|limit)$)?"
 _END = r"(?:\s+|$)"
 _DOLLARS = re.compile(
-    rf"(?:(?:us)?\$|usd) *(?P<a>{_NUMBER}){_END}|(?P<b>{_NUMBER}) *(?:\$|usd|dollars?){_END}", re.I
+    rf"(?:(?:us)?\$|usd) *(?P<a>{_NUMBER})(?: *usd)?{_END}|(?P<b>{_NUMBER}) *(?:\$|usd|dollars?){_END}", re.I
 )
 _SHARE = re.compile(
     rf"(?P<pct>{_NUMBER}) *(?:%|percent|pts?|points?) *(?:(?:of|per|/) *(?:(?:the|my) +)?)?{_WINDOW}{_END}",

@@ -19,12 +19,16 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=3
     ("texts", "window", "amount"),
     [
         (["$3", "3$", " 3 $ ", "3 USD", "usd 3", "3 dollars", "US$3", "＄３"], None, 3),
-        (["$ 3.50", "$3,50", "3.5$"], None, 3.5),
+        (["$ 3.50", "$3,50", "3.5$", "$3.50 USD"], None, 3.5),
         (["$.50"], None, 0.5),
         (["$1,000.50"], None, 1000.5),
         (["10% 5h", "10 % 5H", "10%5h", "10% of the 5-hour", "5h 10%", "10 pts 5 hours"], "five_hour", 10),
-        (["5% week", "5% weekly", "5% 7d", "5 percent of my week", "5%/week"], "seven_day", 5),
-        (["5h", "5H"], "five_hour", None),
+        (
+            ["5% week", "5% weekly", "5% 7d", "5 percent of my week", "5%/week", "5% of my weekly limit"],
+            "seven_day",
+            5,
+        ),
+        (["5h", "5H", "5-hour window"], "five_hour", None),
         (["week", "Weekly"], "seven_day", None),
     ],
 )
@@ -58,6 +62,7 @@ def test_an_ambiguous_budget_gets_the_forms(text):
 
 def test_the_task_after_a_budget_stays_as_it_was_typed():
     assert budget_spec.split("$3 Fix 2 bugs\nin ｆull ²") == (BudgetSpec(None, 3), "Fix 2 bugs\nin ｆull ²")
+    assert budget_spec.split("5h limit the retries")[1] == "limit the retries"
 
 
 @SEEDED

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import uuid
 
 from tests.harness import Step, agent, bash, is_running, wait_until
 from tests.harness.lab import TOKEN
@@ -298,15 +299,14 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
     notes = lab.root / "handoff.md"
     notes.write_text(lab.mock.script("rest", [Step(tools=[bash("touch here")]), Step(text="rest finished")]))
     terms = ["--at-reserve", "stop", "--pool", "nightly", "--budget", "$5", "--reserve", "20"]
-    window, ids = lab.account.five_hour, {}
+    window, ids = lab.account.five_hour, {name: str(uuid.uuid4()) for name in "ab"}
     window.used_pct, resets_at = 92, window.reset_in(20)
     stopped = {
-        name: run(lab, terms, "-p", work(lab, 3, name), "--output-format", "json", cwd=folder)
+        name: run(lab, terms, "-p", work(lab, 3, name), "--session-id", ids[name], cwd=folder)
         for name in "ab"
     }
     for name, zone in zip("ab", ("Asia/Tokyo", "America/Los_Angeles"), strict=True):
         assert stopped[name].wait() == STOPPED
-        ids[name] = stopped[name].json()["session_id"]
         arm = [
             "paced",
             "run",

@@ -59,6 +59,8 @@ def set_budget(m: Moment, event: SetBudget) -> None:
         elif m.state.budgets.pop(POOL + event.pool, None) is None:
             raise Refusal(f"there is no pool named {event.pool!r}")
         affected = [each for each in m.state.sessions.values() if each.caller.terms.pool == event.pool]
+        for session in affected:
+            session.budget_chosen |= not event.spec  # or its environment would open the pool again, full
     else:
         session = sessions.named(m, event.session or "")
         if event.spec and (problem := _why_not_metered(session, event.spec)):

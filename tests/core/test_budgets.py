@@ -129,6 +129,14 @@ def test_sessions_of_a_pool_stop_together_and_a_new_budget_starts_afresh():
     assert run_out(desk, "C", env) == 9
 
 
+def test_a_session_that_opened_a_pool_does_not_refill_it_when_it_is_removed():
+    desk, env = Desk(), HEADLESS | {"PACED_POOL": "nightly", "PACED_BUDGET": "$1"}
+    desk.work("A", 10, env=env)
+    desk.call("budget", spec="off", pool="nightly")
+    refusal = desk.ask("A", env=env)
+    assert (refusal["action"], refusal["reason"]) == ("stop", "no_pool")
+
+
 def test_a_cold_cache_that_does_not_fit_stops_its_own_session_and_not_the_pool():
     desk, env = Desk(), HEADLESS | {"PACED_POOL": "nightly"}
     desk.call("budget", spec="$1", pool="nightly")

@@ -61,8 +61,8 @@ def _send(path, requests, interval_s=0.0):
     latencies_s, began, replies = [], time.perf_counter(), []
     for number, request in enumerate(requests):
         due = began + number * interval_s if interval_s else time.perf_counter()
-        while time.perf_counter() < due:
-            pass
+        if (early_s := due - time.perf_counter()) > 0:
+            time.sleep(early_s)  # spinning would slow a daemon that shares the core
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(path)
             connection.sendall(request)

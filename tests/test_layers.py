@@ -36,7 +36,7 @@ def test_the_core_imports_only_itself_and_modules_without_io_or_a_clock():
         ("paced/claude", ["paced.core", "paced.rpc.shapes", "wcwidth"]),
         (
             "paced/rpc",
-            ["paced.core", "paced.claude", "paced.store.monitor_file", "paced.__version__", "msgspec"],
+            ["paced.core", "paced.claude", "paced.store.monitor_file", "paced.__version__", "msgspec", "h11"],
         ),
         ("paced/store", ["paced.core", "paced.claude", "paced_client.paths", "msgspec"]),
     ],

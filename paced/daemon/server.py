@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
@@ -12,18 +11,15 @@ from typing import IO
 
 import anyio
 import structlog
-from anyio.abc import SocketListener, TaskGroup
 
 from paced import __version__
 from paced.daemon import home, watcher
 from paced.daemon.engine import Engine
 from paced.daemon.faults import Faults
-from paced.daemon.listener import MAX_CONNECTIONS, Listener
+from paced.daemon.listener import Listener
 from paced_client import paths
 
 log = structlog.get_logger()
-
-SPARE_DESCRIPTORS = 128
 
 
 def run() -> None:
@@ -53,35 +49,6 @@ class _Stderr:
         pass
 
 
-class _Door:
-    """The listening socket, made again if someone deletes it."""
-
-    def __init__(self, listener: Listener, faults: Faults, group: TaskGroup) -> None:
-        self._listener, self._faults, self._group = listener, faults, group
-        self._path: str | None = None
-        self._accepting = anyio.CancelScope()
-
-    def keep_open(self) -> None:
-        if self._path is None or not os.path.exists(self._path):
-            self._accepting.cancel()
-            if raw := home.bind(self._faults):
-                self._path, self._accepting = raw.getsockname(), anyio.CancelScope()
-                self._group.start_soon(self._accept, raw, self._accepting)
-
-    async def _accept(self, raw: socket.socket, scope: anyio.CancelScope) -> None:
-        with scope:
-            async with await SocketListener.from_socket(raw) as listener:
-                while True:
-                    try:
-                        await listener.serve(self._listener.serve, self._group)
-                    except anyio.BrokenResourceError:  # out of descriptors, until some connections close
-                        await anyio.sleep(0.1)
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(self._path or "")
-
-
 async def _serve(lock: IO[str]) -> None:
     faults, stop = Faults(), anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -89,18 +56,18 @@ async def _serve(lock: IO[str]) -> None:
         engine.sources.refresh()
         engine.saver.save()
         async with anyio.create_task_group() as group:
-            door = _Door(Listener(engine, _allow_connections()), faults, group)
+            listener = Listener(engine, group)
 
             def on_tick() -> None:
                 if stop.is_set():
                     return
                 if home.holds_lock(lock):
-                    door.keep_open()
+                    listener.keep_open()
                 else:
                     log.warning("daemon.homeless")
                     os.kill(os.getpid(), signal.SIGTERM)
 
-            door.keep_open()
+            listener.keep_open()
             group.start_soon(engine.keep_time, on_tick)
             group.start_soon(engine.saver.keep_saving)
             group.start_soon(engine.recorder.keep_writing)
@@ -115,7 +82,8 @@ async def _serve(lock: IO[str]) -> None:
             if home.holds_lock(lock):
                 # State first: a client that finds no socket reads the file next.
                 engine.saver.save(durable=True)
-                door.close()
+                listener.unlink()
+            listener.close()
     log.info("daemon.stopped")
 
 
@@ -130,15 +98,6 @@ async def _watch(engine: Engine, look_at_home: Callable[[], None], stop: anyio.E
         except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
             log.warning("watcher.failed", error=type(error).__name__)
             await anyio.sleep(60)
-
-
-def _allow_connections() -> int:
-    """Each waiter holds a descriptor, and macOS starts a process with 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, 2 * MAX_CONNECTIONS)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    return min(MAX_CONNECTIONS, max(wanted - SPARE_DESCRIPTORS, wanted // 2))
 
 
 def _notify_systemd(message: bytes) -> None:

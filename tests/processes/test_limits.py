@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from paced.core.sessions import MAX_SESSIONS
-from paced.daemon.listener import MAX_POLLS_PER_CONNECTION
+from paced.daemon.connection import MAX_POLLS_PER_CONNECTION
 from paced.rpc.jsonrpc import MAX_BATCH, MAX_DEPTH, MAX_MESSAGE_BYTES
 from tests.harness.waiting import wait_until
 from tests.processes.home import BACKGROUND, five_hour_pct, hook_input, request, stays_held
@@ -80,7 +80,7 @@ def test_a_client_that_never_reads_holds_up_nobody_else(shared):
 
 
 def test_a_message_that_is_never_finished_is_given_up_on(home):
-    home.serve(before=lowered("paced.daemon.listener", MESSAGE_TIMEOUT_S=0.3))
+    home.serve(before=lowered("paced.daemon.connection", MESSAGE_TIMEOUT_S=0.3))
     with home.connect() as idle:
         for start in (b'{"jsonrpc"', b"POST /rpc HTTP/1.1\r\nHo"):
             with home.connect() as connection, connection.makefile("rb") as reply:

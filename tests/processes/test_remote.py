@@ -57,6 +57,7 @@ class Box(Home):
         assert ssh.returncode is None, ssh.stderr
 
     def drop(self):
+        self.call("status")  # answers cross the link in order, so earlier ones have arrived after this
         self._ssh.close()
         wait_until(lambda: not self._answers(), "the link to drop")
 

@@ -1,0 +1,257 @@
+"""Serves one client.
+
+The mod opens a connection for every call, and a task and a stream for each cost more than the answer does. So
+this is a protocol, which answers in the loop's callback. Only a batch or a long-poll gets a task.
+"""
+
+import asyncio
+import os
+import select
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import cast
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+
+from paced.daemon.engine import Engine
+from paced.rpc import framing, jsonrpc
+from paced.rpc.jsonrpc import Message, Request, Response
+from paced_client import api
+
+MAX_POLLS_PER_CONNECTION = 256
+MESSAGE_TIMEOUT_S = 10.0  # from a message's first byte to its last, and for a reply to be read
+LINGER_S = 1.0
+TOO_SLOW = f"the message was not complete within the limit of {MESSAGE_TIMEOUT_S:g} seconds"
+TOO_MANY = f"{MAX_POLLS_PER_CONNECTION} long-polls are open on this connection, which is the limit"
+
+
+def peer_uid(raw: socket.socket) -> int:
+    if sys.platform == "darwin":
+        return int(struct.unpack_from("II", raw.getsockopt(0, 1, 76))[1])  # LOCAL_PEERCRED
+    return int(struct.unpack("iII", raw.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+
+
+@dataclass(slots=True)
+class Host:
+    """What all connections share."""
+
+    engine: Engine
+    tasks: TaskGroup
+    max_connections: int
+    transports: set[asyncio.Transport] = field(default_factory=set)
+    is_closed: bool = False
+
+
+@dataclass(slots=True)
+class _Reply:
+    message: Message
+    responses: list[Response] = field(default_factory=list)
+    later: list[Request] = field(default_factory=list)  # its long-polls
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._first = b""
+        self._framing: framing.Lines | framing.Http | None = None
+        self._refusal: tuple[int, str] | None = None
+        self._reading: asyncio.TimerHandle | None = None  # runs while input is awaited
+        self._writing: asyncio.TimerHandle | None = None  # runs while a reply is unread
+        self._polls = 0
+        self._is_busy = False  # the next message must wait for a task
+        self._has_ended = False  # it has stopped sending, but may still be listening
+        self._is_leaving = False
+
+    # The loop's callbacks
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(0)
+        self._raw: socket.socket = transport.get_extra_info("socket")
+        self._host.transports.add(self._transport)
+        if self._host.is_closed:  # it was accepted in the daemon's last moment
+            self._transport.abort()
+        elif peer_uid(self._raw) != os.getuid():
+            self._refusal = 403, "only the user who owns this daemon is served"
+        elif len(self._host.transports) > self._host.max_connections:
+            self._refusal = 503, f"{self._host.max_connections} connections are open, which is the limit"
+        if self._refusal:  # its first bytes will say in which framing to tell it
+            self._await_input(LINGER_S, self._turn_away, *self._refusal)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_leaving:
+            return
+        if self._framing:
+            self._framing.feed(data)
+        else:
+            self._first += data
+            self._framing = framing.choose(self._first)
+        self._advance()
+
+    def eof_received(self) -> bool:
+        self._has_ended = True
+        self._advance()
+        return not self._is_leaving  # True keeps it open for writing
+
+    def pause_writing(self) -> None:
+        self._writing = asyncio.get_running_loop().call_later(MESSAGE_TIMEOUT_S, self._transport.abort)
+
+    def resume_writing(self) -> None:
+        if self._writing:
+            self._writing.cancel()
+        self._writing = None
+        asyncio.get_running_loop().call_soon(self._advance)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._host.transports.discard(self._transport)
+        for timer in filter(None, (self._reading, self._writing)):
+            timer.cancel()
+
+    # Reading
+
+    def _advance(self) -> None:
+        if self._is_leaving or self._transport.is_closing():
+            return
+        try:
+            if self._is_busy or self._writing:
+                self._transport.pause_reading()
+            elif self._refusal and (self._framing or self._has_ended):
+                self._turn_away(*self._refusal)
+            elif self._framing and (raw := self._framing.take(self._has_ended)) is not None:
+                self._stop_awaiting_input()
+                self._take(jsonrpc.parse(raw))
+            else:
+                self._rest()
+        except framing.FramingError as error:
+            self._turn_away(error.status, str(error))
+        except Exception as error:
+            self._fail(error)
+
+    def _rest(self) -> None:
+        """No whole message is here."""
+        if self._has_ended or (self._framing and self._framing.is_over):
+            self._stop_awaiting_input()
+            if not self._polls:
+                self._transport.close()
+            return
+        self._transport.resume_reading()
+        if self._framing and (invitation := self._framing.invitation()):
+            self._transport.write(invitation)
+        if self._framing and not self._framing.has_input:
+            self._stop_awaiting_input()
+        elif not self._reading:
+            self._await_input(MESSAGE_TIMEOUT_S, self._turn_away, 408, TOO_SLOW)
+
+    def _go_on(self) -> None:
+        """After one message the others have a turn, so that a flood cannot keep them out."""
+        if self._transport.is_closing() or self._is_leaving:
+            return
+        if self._is_busy or (self._framing and self._framing.has_input):
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._advance)
+        else:
+            self._rest()
+
+    def _await_input(self, timeout_s: float, otherwise: Callable[..., None], *arguments: object) -> None:
+        self._stop_awaiting_input()
+        self._reading = asyncio.get_running_loop().call_later(timeout_s, otherwise, *arguments)
+
+    def _stop_awaiting_input(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+        self._reading = None
+
+    # Answering
+
+    def _take(self, message: Message) -> None:
+        reply = _Reply(message)
+        if message.is_batch:
+            self._is_busy = True
+            self._start(self._answer_batch, reply)
+        else:
+            self._answer(message.items[0], reply)
+            self._finish(reply)
+
+    async def _answer_batch(self, reply: _Reply) -> None:
+        for item in reply.message.items:
+            await anyio.lowlevel.checkpoint()  # a long batch must not keep the others out
+            self._answer(item, reply)
+        self._is_busy = False
+        self._finish(reply)
+
+    def _answer(self, item: Request | Response, reply: _Reply) -> None:
+        if not isinstance(item, Request):
+            reply.responses.append(item)
+        elif item.id == api.REQUEST_ID and self._has_hung_up():
+            return
+        elif (response := self._host.engine.answer(item)) is None and self._polls < MAX_POLLS_PER_CONNECTION:
+            self._polls += 1
+            reply.later.append(item)
+        elif not item.is_notification:
+            reply.responses.append(response or jsonrpc.failure(item.id, jsonrpc.REFUSED, TOO_MANY))
+
+    def _finish(self, reply: _Reply) -> None:
+        if reply.later:
+            self._is_busy = bool(self._framing and self._framing.is_ordered)
+            self._start(self._answer_later, reply)
+        else:
+            self._send(reply.message.reply(reply.responses))
+        self._go_on()
+
+    async def _answer_later(self, reply: _Reply) -> None:
+        async def answer(request: Request) -> None:
+            response = await self._host.engine.answer_later(request, self._has_hung_up)
+            if not request.is_notification:
+                reply.responses.append(response)
+
+        async with anyio.create_task_group() as group:
+            for request in reply.later:
+                group.start_soon(answer, request)
+        self._polls -= len(reply.later)
+        self._send(reply.message.reply(reply.responses))
+        if self._framing and self._framing.is_ordered:
+            self._is_busy = False
+        self._go_on()
+
+    def _start(self, work: Callable[[_Reply], Awaitable[None]], reply: _Reply) -> None:
+        async def guarded() -> None:
+            try:
+                await work(reply)
+            except Exception as error:
+                self._fail(error)
+
+        self._host.tasks.start_soon(guarded)
+
+    def _fail(self, error: Exception) -> None:
+        """Uncaught, a bug would end the daemon for everyone."""
+        self._host.engine.faults.note_bug("connection", error)
+        self._transport.abort()
+
+    # Writing
+
+    def _has_hung_up(self) -> bool:
+        if self._transport.is_closing():
+            return True
+        poll = select.poll()
+        poll.register(self._raw.fileno(), select.POLLOUT)
+        return any(events & select.POLLHUP for _, events in poll.poll(0))
+
+    def _send(self, body: bytes | None, status: int = 200) -> None:
+        if not (self._is_leaving or self._transport.is_closing()):
+            self._transport.write((self._framing or framing.Lines()).frame(body, status))
+
+    def _turn_away(self, status: int, problem: str) -> None:
+        code = jsonrpc.REFUSED if self._refusal else jsonrpc.INVALID_REQUEST
+        self._send(msgspec.json.encode(jsonrpc.failure(None, code, problem)), status)
+        self._is_leaving = True
+        if self._has_ended or self._transport.is_closing():
+            return self._transport.close()
+        self._transport.write_eof()
+        # Closing with input unread would reset the connection, and lose the reason with it.
+        self._transport.resume_reading()
+        self._await_input(LINGER_S, self._transport.abort)

@@ -5,10 +5,11 @@ import signal
 import time
 from typing import Any
 
-from paced_client import api, terminal
+from paced_client import api, inbound, terminal
 
 POLL_S = 10.0
 LOOK_S = 1.0  # a hook outlives a Claude Code that is killed outright, so it has to look
+QUEUE_LOOK_S = 0.1  # as often as an idle Claude Code looks
 GRACE_S = 60.0  # errors for longer than an upgrade takes are a bug of ours, and the work goes on
 
 
@@ -16,21 +17,26 @@ class _Abandoned(BaseException):
     """Nobody is left to hear the answer."""
 
 
-def wait(params: dict[str, Any], reply: dict[str, Any], parent: int, claude: int) -> dict[str, Any] | None:
-    """The reply that ends the hold, or None if the session was interrupted or has gone."""
+def wait(
+    params: dict[str, Any], reply: dict[str, Any], parent: int, claude: int, queue: inbound.Queue | None
+) -> dict[str, Any] | None:
+    """The reply that ends the hold, or None if the session was interrupted, has gone or has input queued."""
 
     def look(number: int, frame: object) -> None:
-        if number != signal.SIGALRM or os.getppid() != parent or (claude and not _is_running(claude)):
+        is_gone = number != signal.SIGALRM or os.getppid() != parent or (claude and not _is_running(claude))
+        if is_gone or (queue and queue.has_input()):
             _listen(signal.SIG_IGN)
             raise _Abandoned
+        signal.setitimer(signal.ITIMER_REAL, QUEUE_LOOK_S if queue else LOOK_S)
 
     try:
         _listen(look)
-        signal.setitimer(signal.ITIMER_REAL, LOOK_S, LOOK_S)
+        look(signal.SIGALRM, None)
         while reply["waiting"]:
             if reply["notice"] and claude:
                 terminal.say(claude, reply["notice"])
             reply = _ask_again(params | {"known": reply["waiting"], "held_until_at": reply["until_at"]})
+        _listen(signal.SIG_IGN)  # first, or a last look would set the timer again
         signal.setitimer(signal.ITIMER_REAL, 0)
         _listen(signal.SIG_DFL)
     except _Abandoned:

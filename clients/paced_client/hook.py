@@ -21,9 +21,9 @@ def run(arguments: list[str]) -> int:
 
         launch.ensure_daemon()
     params = {"payload": codec.slim(payload, 1), "env": env}
-    if event == "Stop":
+    if event == "Stop" and paths.getenv("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS") != "0":
         tasks = payload.get("background_tasks") or []
-        params["subagents"] = [task["id"] for task in tasks if task.get("type") == "subagent"]
+        params["has_subagents"] = any(task.get("type") in ("subagent", "workflow") for task in tasks)
     try:
         reply = api.call("hook", **params)
     except api.PacedError as error:
@@ -34,9 +34,10 @@ def run(arguments: list[str]) -> int:
     pid = env.get("CLAUDE_PID", "")
     claude = int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 10 else 0
     if reply["waiting"]:
-        from paced_client import holding
+        from paced_client import holding, inbound
 
-        last = holding.wait(params, reply, parent, claude)
+        queue = inbound.Queue(payload.get("transcript_path") or "") if event == "Stop" else None
+        last = holding.wait(params, reply, parent, claude, queue)
         if last is None:
             return 0
         reply = last

@@ -74,7 +74,7 @@ def _enter(m: Moment, key: str, event: Admit, session: Session) -> Ticket:
         raise Refusal(f"{MAX_WAITERS} requests are waiting, which is the limit")
     state.flying.pop(key, None)
     agent = sessions.agent(session, event.agent)
-    agent.busy = agent.done = False
+    agent.busy = False
     ticket = Ticket(session.id, event.agent, event.request, event.route, m.now, m.now)
     ticket.held_until_at = event.held_until_at
     tokens = event.context_tokens or agent.context_tokens
@@ -147,29 +147,18 @@ def withdraw(m: Moment, event: Withdraw) -> None:
         agent.busy = False
     if event.done and event.agent != MAIN:
         retire(m, session, event.agent)
-    if session.route == "hook" and event.agent != MAIN:
-        if event.done:
-            sessions.agent(session, event.agent).done = True
-            m.effects.append(Wake(ticket_key(session.id, MAIN)))
-        else:  # it is starting, perhaps for a second time
-            session.agents.pop(event.agent, None)
     m.changed = True
     gate.schedule(m)
 
 
-def awaits_subagents(m: Moment, session: Session, running: list[str]) -> bool:
-    """Whether a headless main thread without the mod must keep its turn open.
+def awaits_subagents(m: Moment, session: Session) -> bool:
+    """Whether a main thread without the mod should keep its turn open while its subagents run.
 
-    Ten minutes after that turn, Claude Code abandons its subagents and exits 0. So the turn lasts until one
-    of them ends, which starts another. A subagent can end without a word, so silence counts as an end too.
+    Ten minutes after that turn, `claude -p` abandons them and exits 0. The hook itself gives way to any input
+    for the main thread, such as a subagent's end, so silence is only a backstop.
     """
-    heard = [session.agents[each] for each in running if each in session.agents]
-    if not (running and session.caller.headless and sessions.is_subscribed(session)):
-        return False
-    if any(agent.done for agent in heard):
-        return False
-    is_held = session.hold is not None or (not session.stop and any(not agent.busy for agent in heard))
-    return is_held or not m.older(session.active_at, SILENT_AGENT_S)
+    is_active = session.hold is not None or not m.older(session.active_at, SILENT_AGENT_S)
+    return session.caller.headless and sessions.is_subscribed(session) and is_active
 
 
 def retire(m: Moment, session: Session, agent_id: str) -> None:

@@ -83,7 +83,6 @@ class Agent:
     context_tokens: int = 0
     reported: str = ""  # its last request
     busy: bool = False  # from a grant until it asks again or finishes: a tool may be running
-    done: bool = False  # a hook has said that this subagent has ended
     refusals: int = 0  # in a row
     refused_at: float = 0.0
     told: dict[str, float] = field(default_factory=dict)  # advice given, and when

@@ -29,7 +29,7 @@ class PushParams(Params):
 
 class HookParams(Params):
     payload: Annotated[dict[str, Any], Meta(description="What Claude Code gave the hook.")]
-    subagents: Annotated[list[str], Meta(description="At Stop, the ids of those still running.")] = []
+    has_subagents: Annotated[bool, Meta(description="At Stop, whether any is still running.")] = False
     known: Reason | None = None
     held_until_at: float | None = None
     withdraw: bool = False
@@ -123,7 +123,7 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
     hooked = session is not None and session.route == "hook"
     match payload.get("hook_event_name"):
         case "PreToolUse" if params.withdraw:
-            call.apply(ev.Withdraw(caller, agent, done=agent != ev.MAIN))
+            call.apply(ev.Withdraw(caller, agent))
         case "PreToolUse":
             return _before_tool(
                 call, params, speaker, ev.Admit(caller, agent, "", "hook", held_until_at=params.held_until_at)
@@ -140,8 +140,6 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
                 f"paced ignores {each}." for each in speaker.problems if "PACED_BUDGET" not in each
             )
             return HookAnswer(hooks.for_the_user(problems), notice=problems if caller.headless else None)
-        case "SubagentStart" if hooked:
-            call.apply(ev.Withdraw(caller, agent))
         case "Stop" | "SubagentStop" if hooked:
             return _after_turn(call, params, ev.Withdraw(caller, agent, done=True))
         case "SessionEnd":
@@ -158,7 +156,7 @@ def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswe
     if not params.known:
         call.apply(event)
     session = call.m.state.sessions[event.caller.session or ""]
-    if requests.awaits_subagents(call.m, session, params.subagents):
+    if params.has_subagents and requests.awaits_subagents(call.m, session):
         call.wait_for = requests.ticket_key(session.id, ev.MAIN)
         return HookAnswer(waiting="queue")
     return HookAnswer(end_run=runs.ends_now(session))

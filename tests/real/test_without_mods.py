@@ -1,6 +1,7 @@
 """The classic hooks, on a Claude Code from before mods."""
 
 import re
+import threading
 import time
 
 import pytest
@@ -48,6 +49,17 @@ def test_a_held_subagent_outlasts_the_ceiling_on_background_work(old):
     old.run(["paced", "release"])
     assert run.wait() == 0
     assert finished_agents(old, 2)
+
+
+def test_the_main_thread_hears_at_once_of_a_subagent_that_ends_without_a_hook(old):
+    halt = {"type": "command", "command": """echo '{"continue": false}'"""}
+    old.settings(hooks={"PostToolUse": [{"matcher": "Bash", "hooks": [halt]}]})
+    heard = threading.Event()
+    agents = [agent(work(old, 1, "halted", delay_s=1)), agent(work(old, 0, "slow", until=heard))]
+    run = old.headless(old.mock.script("fleet", [Step(tools=agents)]))
+    wait_until(lambda: old.mock.find(script="fleet", step=2), "the main thread to hear")
+    heard.set()
+    assert run.wait() == 0
 
 
 def test_a_headless_run_fails_at_the_weekly_reserve(old):

@@ -27,7 +27,7 @@ _VARIABLES = (
     "PACED_ACCOUNT", "PACED_PRIORITY", "PACED_BUDGET", "PACED_POOL", "PACED_RESERVE", "PACED_MAX_WAIT",
     "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_RUN", "PACED_RUN_BUDGET", "PACED_CONSENT",
 )  # fmt: skip
-_SECRETS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # only whether they are set
+_FLAGS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_JOB_DIR")  # only whether they are set
 
 
 class PacedError(Exception):
@@ -45,7 +45,7 @@ def is_off() -> bool:
 def environment() -> dict[str, str]:
     """What only the caller knows. It goes with every call."""
     found = {name: value for name in _VARIABLES if (value := paths.getenv(name))}
-    return found | {name: "1" for name in _SECRETS if posix.environ.get(name.encode())}
+    return found | {name: "1" for name in _FLAGS if posix.environ.get(name.encode())}
 
 
 def call(method: str, **params: object) -> "dict[str, Any]":

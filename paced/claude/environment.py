@@ -59,7 +59,9 @@ def duration_s(text: str) -> float:
 def identify(env: Env, config: Config, session: object = None, folder: object = None) -> Identity:
     home = env.get("HOME") or os.path.expanduser("~")
     entrypoint, pid = env.get("CLAUDE_CODE_ENTRYPOINT", ""), env.get("CLAUDE_PID", "")
-    attended = env.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if entrypoint.startswith("sdk") else "1") != "0"
+    # Older versions do not say who is attended. `claude -p` has an entry point of its own, and `--bg` a job.
+    is_job = entrypoint.startswith("sdk") or "CLAUDE_JOB_DIR" in env
+    attended = env.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if is_job else "1") != "0"
     problems: list[str] = []
     caller = Caller(
         directory=_directory(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", home),

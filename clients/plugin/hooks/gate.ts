@@ -284,11 +284,11 @@ async function runClient($: EngineInterface, command: string, stdin: string, wai
   return (await $.process.run(argv, { stdin, env, timeoutMs: waitMs + FALLBACK_PATIENCE_MS })).stdout
 }
 
-/** What a classic hook would be given. The first versions with mods have no `hookEnv`. */
+/** What a classic hook would be given. The first versions with mods have no `hookEnv`: blank what may be an outer session's. */
 async function childEnv($: EngineInterface): Promise<Record<string, string>> {
   try {
     return await $.process.hookEnv()
   } catch {
-    return { CLAUDE_PID: '', CLAUDE_CODE_SESSION_ATTENDED: isInteractive ? '1' : '0', CLAUDE_PROJECT_DIR: await $.session.cwd() }
+    return { CLAUDE_PID: '', CLAUDE_CODE_SESSION_ATTENDED: '', CLAUDE_PROJECT_DIR: await $.session.cwd() }
   }
 }

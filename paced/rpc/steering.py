@@ -127,6 +127,8 @@ def acquire(call: Call, params: AcquireParams) -> Leased:
     parts = [f"granted {grant.granted} of {params.agents}"]
     if grant.lease and grant.expires_at:
         parts.append(f"lease {grant.lease} until {clock(grant.expires_at, call.m.now, params.env.get('TZ'))}")
+    if not grant.granted and call.m.state.hold_all:
+        parts.append("`paced hold` was run")
     if grant.retry_at:
         parts.append(f"more may be free at {clock(grant.retry_at, call.m.now, params.env.get('TZ'))}")
     text = "; ".join(parts + ([call.source_note] if call.source_note else []))

@@ -3,7 +3,7 @@
 import pytest
 
 from paced.rpc.jsonrpc import RpcError
-from tests.core.desk import HEADLESS, Desk, R
+from tests.core.desk import HEADLESS, Desk, R, W
 
 
 def at(used, week=30, **config):
@@ -125,6 +125,18 @@ def test_a_lease_expires_and_a_key_makes_a_retry_harmless():
 @pytest.mark.parametrize(("used", "week", "granted"), [(89, 30, 0), (10, 89, 4), (10, 90, 0), (0, 0, 45)])
 def test_leases_reach_into_neither_reserve(used, week, granted):
     assert at(used, week).call("acquire", {"PACED_PRIORITY": "foreground"}, agents=100)["granted"] == granted
+
+
+@pytest.mark.parametrize(("used", "week", "retry_at"), [(89, 30, R), (10, 91, W), (95, 91, W)])
+def test_more_is_free_when_the_window_that_is_short_resets(used, week, retry_at):
+    assert at(used, week).call("acquire", agents=3)["retry_at"] == retry_at
+
+
+def test_a_hold_by_hand_is_named_as_the_reason_for_no_lease():
+    desk = at(10)
+    desk.call("hold", all=True)
+    grant = desk.call("acquire", agents=3)
+    assert (grant["retry_at"], grant["text"]) == (None, "granted 0 of 3; `paced hold` was run")
 
 
 def test_with_nothing_known_one_agent_is_leased():

@@ -131,6 +131,8 @@ def _may_retry(session: Session, agent: str) -> bool:
 
 def note_refusal(m: Moment, session: Session) -> None:
     """Record the session as stopped. The meter stays as it is: refusals below 100 happen."""
+    if not sessions.is_subscribed(session):  # an API key's rate limit is no usage limit
+        return
     account = accounts.find(m, session.caller)
     rooms = room.rooms(m, account) if account else []
     full = room.longest([room.hold_for(m, each) for each in rooms if each.window.used_pct >= 100])

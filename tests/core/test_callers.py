@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.desk import Desk
+from tests.core.desk import HEADLESS, Desk
 
 
 @pytest.mark.parametrize(
@@ -19,3 +19,10 @@ def test_background_work_is_known_on_a_client_that_does_not_say_who_is_attended(
     desk.respond("meter", 92, 30)
     desk.call("prompt", env, session="A", by_person=True)
     assert desk.ask("A", env=env)["action"] == action
+
+
+def test_a_429_outside_the_subscription_is_neither_sent_again_nor_called_a_stop():
+    desk, env = Desk(), HEADLESS | {"ANTHROPIC_API_KEY": "1"}
+    desk.ask("A", env=env)
+    assert not desk.call("report", env, session="A", request=desk.request, refused=True)["retry"]
+    assert desk.session("A")["state"] == "working"

@@ -110,6 +110,11 @@ def prompt(call: Call, params: PromptParams) -> Told:
 def admit(call: Call, params: AdmitParams) -> Admitted:
     """Whether an agent's next request may go."""
     caller, speaker = _identify(call, params)
+    polled = call.m.state.sessions.get(caller.session or "")
+    if (
+        params.known and polled and polled.ended
+    ):  # a subagent outlives `/clear`, and must ask under the new id
+        return Admitted("wait", until_at=params.held_until_at)
     event = ev.Admit(
         caller,
         params.agent,

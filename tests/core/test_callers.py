@@ -26,3 +26,14 @@ def test_a_429_outside_the_subscription_is_neither_sent_again_nor_called_a_stop(
     desk.ask("A", env=env)
     assert not desk.call("report", env, session="A", request=desk.request, refused=True)["retry"]
     assert desk.session("A")["state"] == "working"
+
+
+def test_a_subagent_that_is_held_across_clear_does_not_bring_the_old_session_back():
+    desk, env = Desk(), {"CLAUDE_PID": "7"}
+    desk.call("hold", all=True)
+    assert desk.ask("old", "sub", env)["reason"] == "manual"
+    desk.call("end", env, session="old", cleared=True)
+    answer = desk.ask("old", "sub", env, known="manual")
+    assert (answer["action"], answer["reason"]) == ("wait", None)
+    assert desk.ask("new", "sub", env)["reason"] == "manual"
+    assert [each["id"] for each in desk.call("status")["sessions"]] == ["new"]

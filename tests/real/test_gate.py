@@ -196,6 +196,25 @@ def test_hold_and_release_by_hand_need_no_daemon(lab):
     assert "work finished" in run.stdout
 
 
+def test_the_ceiling_on_background_work_is_lifted_for_a_held_subagent_and_then_put_back(lab):
+    ceiling = "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"
+    lab.settings(
+        hooks={"SessionEnd": [{"hooks": [{"type": "command", "command": f"echo ${ceiling} >left"}]}]}
+    )
+    set_up(lab)
+    main_is_idle = threading.Event()
+    hold = lab.mock.script("work", [Step(tools=[bash("paced hold")], until=main_is_idle)])
+    run = lab.headless(lab.mock.script("fleet", [Step(tools=[agent(hold)])]), env={ceiling: 8000})
+    wait_until(lambda: lab.mock.find(script="fleet", step=1), "the main thread's last request")
+    main_is_idle.set()
+    wait_for_holds(lab)
+    time.sleep(9)
+    lab.run(["paced", "release"])
+    assert run.wait() == 0
+    assert finished_agents(lab, 1)
+    assert (lab.project / "left").read_text() == "8000\n"
+
+
 def test_uninstall_lifts_a_hold(lab):
     set_up(lab)
     prime(lab, 92)

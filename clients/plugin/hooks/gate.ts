@@ -20,6 +20,7 @@ let serial = 0
 let refusals = 0 // how many responses have been usage-limit 429s
 let ending: string | undefined // why this headless run has been stopped
 let closing: string | undefined
+let lifting: Promise<string | undefined> | undefined // the ceiling on background work, as it was
 let lastSaid: string | undefined
 let lastStatus: string | undefined
 const busy = new Set<string>() // agents that are in a turn
@@ -31,10 +32,6 @@ export function registerGate(on: On) {
     await $.env.set('PACED_MOD', (await hello($))?.env.CLAUDE_PID ?? '') // the classic hooks stand down
     if (await link($)) {
       await $.command.register({ name: 'paced', description: 'Usage, holds, priority and budget', immediate: true })
-      // Otherwise `claude -p` abandons held subagents after ten minutes, and exits 0.
-      if (!e.isInteractive && !(await $.env.get('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS'))) {
-        await $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', '0')
-      }
       await tell($, 'start', {})
     }
     return next(e)
@@ -57,6 +54,7 @@ export function registerGate(on: On) {
       let admitted = await admit($, about)
       try {
         while (admitted.action === 'wait' && !next.signal.aborted) {
+          if (e.agentId && !isInteractive) await liftCeiling($)
           await showHold($, admitted)
           admitted = await admit($, about, admitted)
           // A subagent that shows no progress for ten minutes is killed. This reaches no transcript.
@@ -130,6 +128,7 @@ export function registerGate(on: On) {
     if (told?.note && isInteractive) $.ui.log(told.note)
     else if (!e.agentId) closing = told?.note ?? undefined
     if (ending && !busy.size) await failRun($)
+    if (!e.agentId && !busy.size) await restoreCeiling($)
     if (told?.end_run) $.clock.after(0, () => void runClient($, 'end', '', 0).catch(() => undefined))
     return next(e)
   })
@@ -173,6 +172,20 @@ async function* stop($: EngineInterface, e: TurnStepInput, text: string): AsyncG
 async function failRun($: EngineInterface) {
   const argv = ['/bin/sh', '-c', 'kill -TERM "${CLAUDE_PID:-$PPID}" && sleep 5']
   await $.process.run(argv, { env: await childEnv($) }).catch(() => undefined)
+}
+
+/** Ten minutes after the main thread's last turn, `claude -p` abandons held subagents and exits 0. */
+function liftCeiling($: EngineInterface) {
+  return (lifting ??= $.env.get('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS').then(async before => {
+    await $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', '0')
+    return before
+  }))
+}
+
+async function restoreCeiling($: EngineInterface) {
+  const lifted = lifting
+  lifting = undefined
+  if (lifted) await $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', await lifted)
 }
 
 function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInput {

@@ -1,19 +1,22 @@
 """The main thread's queue, as a Stop hook reads it from the transcript."""
 
 import json
+import math
 
 import pytest
 
-from paced_client.inbound import Queue
+from paced_client import inbound
+
+SINCE_AT = 1_600_000_000  # in 2020
 
 
-def row(operation, **more):
-    return (
-        json.dumps({"type": "queue-operation", "operation": operation, **more}, separators=(",", ":")) + "\n"
-    )
+def row(operation, year=2019, **more):
+    fields = {"type": "queue-operation", "operation": operation, "timestamp": f"{year}-01-01T00:00:00.000Z"}
+    return json.dumps(fields | more, separators=(",", ":")) + "\n"
 
 
 PROMPT, RESULT = row("enqueue"), row("enqueue", content="<task-notification>")
+LATER_RESULT = row("enqueue", 2021, content="<task-notification>")
 TAKEN, ABSORBED, REPLY = row("dequeue"), row("remove"), '{"type":"assistant"}\n'
 
 
@@ -25,20 +28,23 @@ TAKEN, ABSORBED, REPLY = row("dequeue"), row("remove"), '{"type":"assistant"}\n'
         ([PROMPT, TAKEN, RESULT, ABSORBED, REPLY], False),
         ([PROMPT, TAKEN, RESULT, RESULT, TAKEN, REPLY], True),
         ([PROMPT, TAKEN, RESULT, PROMPT, TAKEN, REPLY], False),  # resumed after a kill
+        ([PROMPT, TAKEN, LATER_RESULT, TAKEN], True),
         ([REPLY], True),  # a queue that is not logged cannot be waited on
+        ([], True),
     ],
 )
-def test_input_that_came_during_the_turn_is_seen(tmp_path, rows, has_input):
-    (tmp_path / "t").write_text("".join(rows))
-    assert Queue(str(tmp_path / "t")).has_input() == has_input
+def test_input_for_the_main_thread_is_seen(tmp_path, rows, has_input):
+    if rows:
+        (tmp_path / "t").write_text("".join(rows))
+    assert inbound.Queue(str(tmp_path / "t"), SINCE_AT).has_input() == has_input
 
 
-def test_later_input_is_seen_once_its_row_is_whole_even_if_it_has_been_taken(tmp_path):
-    path = tmp_path / "t"
-    queue = Queue(str(path))
-    assert queue.has_input()  # no transcript
-    path.write_text(PROMPT + TAKEN + RESULT[:40])
-    assert not queue.has_input()
-    assert not queue.has_input()
-    path.write_text(PROMPT + TAKEN + RESULT + TAKEN)
+def test_a_transcript_that_lags_is_not_believed_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(inbound, "FLUSH_S", math.inf)
+    path, whole = tmp_path / "t", PROMPT + TAKEN + RESULT + TAKEN + LATER_RESULT
+    queue = inbound.Queue(str(path), SINCE_AT)
+    for length in range(0, len(whole), 30):
+        path.write_text(whole[:length])
+        assert not queue.has_input()
+    path.write_text(whole)
     assert queue.has_input()

@@ -1,6 +1,7 @@
 """The classic-hook command. It exits 0 whatever happens, and waits only for a hold."""
 
 import posix
+import time
 
 from paced_client import api, codec, paths, stdio
 
@@ -8,7 +9,7 @@ LEFT_TO_THE_MOD = ("PreToolUse", "UserPromptSubmit")
 
 
 def run(arguments: list[str]) -> int:
-    payload = stdio.read_object()[1]
+    began_at, payload = time.time(), stdio.read_object()[1]
     if api.is_off() or payload is None:
         return 0
     event, parent = payload.get("hook_event_name"), posix.getppid()
@@ -36,7 +37,7 @@ def run(arguments: list[str]) -> int:
     if reply["waiting"]:
         from paced_client import holding, inbound
 
-        queue = inbound.Queue(payload.get("transcript_path") or "") if event == "Stop" else None
+        queue = inbound.Queue(payload.get("transcript_path") or "", began_at) if event == "Stop" else None
         last = holding.wait(params, reply, parent, claude, queue)
         if last is None:
             return 0

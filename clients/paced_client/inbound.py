@@ -1,41 +1,38 @@
 """Whether input has come for a headless main thread. No hook is told, but the transcript logs its queue."""
 
+import contextlib
 import json
+import time
+from datetime import datetime
 
+FLUSH_S = 0.3  # the transcript is written this late at most, so at first its queue is out of date
 _ROW = b'{"type":"queue-operation"'
 
 
 class Queue:
-    def __init__(self, transcript: str) -> None:
-        self._transcript, self._read_bytes = transcript, 0
+    def __init__(self, transcript: str, since_at: float) -> None:
+        self._transcript, self._since_at, self._read_bytes = transcript, since_at, 0
+        self._depth: int | None = None
+        self._has_news = False  # with streamed input the turn goes on, and takes it before we look
 
     def has_input(self) -> bool:
         """True too if there is no telling, as with `--no-session-persistence`."""
-        is_first_look = not self._read_bytes
-        try:
-            rows = self._new_rows()
-        except OSError:
-            return True
-        if not is_first_look:
-            return any(row["operation"] == "enqueue" for row in rows)
-        depth = 0
-        for row in rows:
-            if row["operation"] != "enqueue":
-                depth = max(0, depth - 1)
-            elif row.get("content", "").startswith("<task-notification"):
-                depth += 1
-            else:  # a run's own prompt: what an earlier run of the session left in the queue is gone
-                depth = 1
-        return depth > 0 or not rows
-
-    def _new_rows(self) -> list[dict[str, str]]:
-        rows = []
-        with open(self._transcript, "rb") as file:
+        is_flushed = abs(time.time() - self._since_at) > FLUSH_S
+        with contextlib.suppress(OSError), open(self._transcript, "rb") as file:
             file.seek(self._read_bytes)
             for line in file:
                 if not line.endswith(b"\n"):  # still being written
                     break
                 self._read_bytes += len(line)
                 if line.startswith(_ROW):
-                    rows.append(json.loads(line))
-        return rows
+                    self._count(json.loads(line))
+        return self._has_news or (is_flushed and self._depth != 0)
+
+    def _count(self, row: dict[str, str]) -> None:
+        depth = self._depth or 0
+        if row["operation"] != "enqueue":
+            self._depth = max(0, depth - 1)
+            return
+        # Anything else is a run's own prompt: what an earlier run of the session left in the queue is gone.
+        self._depth = depth + 1 if row.get("content", "").startswith("<task-notification") else 1
+        self._has_news |= datetime.fromisoformat(row["timestamp"]).timestamp() > self._since_at

@@ -131,10 +131,10 @@ def test_escape_ends_a_hold_and_sends_nothing(lab):
 def test_a_run_that_meets_the_weekly_reserve_fails_with_the_reason_and_can_be_resumed(lab):
     set_up(lab)
     lab.account.seven_day.used_pct, lab.account.seven_day.burn_pct = 88, 0.5
-    run = lab.headless(work(lab, 20), "--output-format", "json")
+    run = lab.headless(work(lab, 20), "--output-format", "stream-json", "--verbose")
     assert run.wait() != 0
     assert run.stderr.count("[paced] Stopped: the weekly window has reached the reserve") == 1
-    assert "success" not in run.stdout
+    assert '"type":"result"' not in run.stdout and '"type":"assistant"' in run.stdout
     assert lab.account.seven_day.used_pct <= 91
     (stopped,) = sessions_in(lab, "stopped")
     assert f"claude --resume {stopped['id']}" in run.stderr

@@ -163,6 +163,8 @@ export function registerGate(on: On) {
 
 async function* stop($: EngineInterface, e: TurnStepInput, text: string): AsyncGenerator<TurnStepChunk, TurnStepResult> {
   if (!isInteractive && !ending) await say($, (ending = text))
+  // Before the answer, or the run may print a result that claims success.
+  if (!isInteractive && !e.agentId && busy.size <= 1) await failRun($)
   yield { kind: 'text', index: 0, text }
   yield { kind: 'stop', stopReason: 'end_turn', usage: null }
   return { turnId: e.turnId, index: e.index, answer: text, toolUses: [], stopReason: 'end_turn', usage: null }

@@ -160,13 +160,16 @@ def do_wait(options: argparse.Namespace) -> int:
             {"verdict": "GO", "exit_code": 0, "source": "none", "source_note": OFF, "text": f"GO — {OFF}."},
         )
         return 0
-    began_at = time.time()
+    began_at, said = time.time(), None
     while True:
         answer = _ask("verdict", options)
         left_s = POLL_S if options.timeout is None else began_at + options.timeout - time.time()
         if answer["verdict"] == "GO" or left_s <= 0:
             _show(options, answer)
             return int(answer["exit_code"])
+        if answer["verdict"] != said:
+            said = answer["verdict"]
+            print(f"paced-client: waiting for GO. The verdict is {said}.", file=sys.stderr)
         time.sleep(min(POLL_S, left_s))
 
 

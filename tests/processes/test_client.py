@@ -227,7 +227,8 @@ def test_a_crash_exits_70_from_a_command_and_0_from_a_hook_and_leaves_a_trace(ho
 
 
 def test_wait_and_wait_fresh_end_when_a_good_reading_comes(served):
-    assert served.run("paced-client wait --timeout 0.1").returncode == 3
+    unfed = served.run("paced-client wait --timeout 1")
+    assert unfed.returncode == 3 and unfed.stderr.count("waiting for GO. The verdict is NO-DATA") == 1
     waiters = [served.begin(f"paced-client {each} --json") for each in ("wait", "policy --wait-fresh 60")]
     assert stays_held(waiters[0], 1) and waiters[1].returncode is None
     served.feed(10)

@@ -63,6 +63,7 @@ class Connection(asyncio.Protocol):
         self._reading: asyncio.TimerHandle | None = None  # runs while input is awaited
         self._writing: asyncio.TimerHandle | None = None  # runs while a reply is unread
         self._polls = 0
+        self._waits: set[anyio.CancelScope] = set()  # one for each message with long-polls
         self._is_busy = False  # the next message must wait for a task
         self._has_ended = False  # it has stopped sending, but may still be listening
         self._is_leaving = False
@@ -95,6 +96,7 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._has_ended = True
+        self._end_polls_if_gone()
         self._advance()
         return not self._is_leaving  # True keeps it open for writing
 
@@ -111,6 +113,7 @@ class Connection(asyncio.Protocol):
         self._host.transports.discard(self._transport)
         for timer in filter(None, (self._reading, self._writing)):
             timer.cancel()
+        self._end_polls_if_gone()
 
     # Reading
 
@@ -151,11 +154,13 @@ class Connection(asyncio.Protocol):
         """After one message the others have a turn, so that a flood cannot keep them out."""
         if self._transport.is_closing() or self._is_leaving:
             return
-        if self._is_busy or (self._framing and self._framing.has_input):
+        if self._framing and self._framing.has_input:
             self._transport.pause_reading()
             asyncio.get_running_loop().call_soon(self._advance)
-        else:
+        elif not self._is_busy:
             self._rest()
+        elif not self._has_ended:
+            self._transport.resume_reading()  # to hear of a hang-up
 
     def _await_input(self, timeout_s: float, otherwise: Callable[..., None], *arguments: object) -> None:
         self._stop_awaiting_input()
@@ -212,11 +217,20 @@ class Connection(asyncio.Protocol):
         async with anyio.create_task_group() as group:
             for request in reply.later:
                 group.start_soon(answer, request)
+            self._waits.add(group.cancel_scope)
+            self._end_polls_if_gone()
+        self._waits.remove(group.cancel_scope)
         self._polls -= len(reply.later)
         self._send(reply.message.reply(reply.responses))
         if self._framing and self._framing.is_ordered:
             self._is_busy = False
         self._go_on()
+
+    def _end_polls_if_gone(self) -> None:
+        """They would otherwise count against the limits until their time is up."""
+        if self._waits and (self._has_ended or self._transport.is_closing()) and self._has_hung_up():
+            for wait in self._waits:
+                wait.cancel()
 
     def _start(self, work: Callable[[_Reply], Awaitable[None]], reply: _Reply) -> None:
         async def guarded() -> None:

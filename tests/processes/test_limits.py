@@ -71,6 +71,23 @@ def test_long_polls_on_one_connection_are_limited(shared):
         assert five_hour_pct(shared.call("status")) == 40
 
 
+@pytest.mark.parametrize("is_batch", [False, True])
+@pytest.mark.parametrize("head", ["", "POST /rpc HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n"])
+def test_a_client_that_vanishes_gives_up_its_long_poll(home, head, is_batch):
+    home.serve(before=lowered("paced.daemon.engine", MAX_LONG_POLLS=1))
+    poll = request("watch", after=2**62, wait_s=30)
+    body = json.dumps([poll] if is_batch else poll) + "\n"
+
+    def has_room():
+        return "result" in home.exchange(request("watch", after=2**62, wait_s=1e-6))[0]
+
+    with home.connect() as connection:
+        connection.sendall((head.format(len(body)) + body).encode())
+        home.call("status")  # so that the poll below comes second
+        assert not has_room()
+    wait_until(has_room, "the long-poll to end", 10)
+
+
 def test_a_client_that_never_reads_holds_up_nobody_else(shared):
     with shared.connect() as deaf:
         deaf.settimeout(0.3)

@@ -43,7 +43,9 @@ class Host:
     engine: Engine
     tasks: TaskGroup
     max_connections: int
-    transports: set[asyncio.Transport] = field(default_factory=set)
+    max_refused: int
+    transports: set[asyncio.Transport] = field(default_factory=set)  # those that are served
+    refused: list["Connection"] = field(default_factory=list)  # those being told why not, oldest first
     is_closed: bool = False
 
 
@@ -74,15 +76,19 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(0)
         self._raw: socket.socket = transport.get_extra_info("socket")
-        self._host.transports.add(self._transport)
         if self._host.is_closed:  # it was accepted in the daemon's last moment
             self._transport.abort()
         elif peer_uid(self._raw) != os.getuid():
             self._refusal = 403, "only the user who owns this daemon is served"
-        elif len(self._host.transports) > self._host.max_connections:
+        elif len(self._host.transports) >= self._host.max_connections:
             self._refusal = 503, f"{self._host.max_connections} connections are open, which is the limit"
+        else:
+            self._host.transports.add(self._transport)
         if self._refusal:  # its first bytes will say in which framing to tell it
             self._await_input(LINGER_S, self._turn_away, *self._refusal)
+            self._host.refused.append(self)
+            if len(self._host.refused) > self._host.max_refused:  # saving needs descriptors too
+                self._host.refused.pop(0).dismiss()
 
     def data_received(self, data: bytes) -> None:
         if self._is_leaving:
@@ -111,6 +117,8 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._host.transports.discard(self._transport)
+        if self._refusal and self in self._host.refused:
+            self._host.refused.remove(self)
         for timer in filter(None, (self._reading, self._writing)):
             timer.cancel()
         self._end_polls_if_gone()
@@ -258,6 +266,12 @@ class Connection(asyncio.Protocol):
     def _send(self, body: bytes | None, status: int = 200) -> None:
         if not (self._is_leaving or self._transport.is_closing()):
             self._transport.write((self._framing or framing.Lines()).frame(body, status))
+
+    def dismiss(self) -> None:
+        """Stop waiting for a refused client."""
+        assert self._refusal
+        self._turn_away(*self._refusal)
+        self._transport.abort()
 
     def _turn_away(self, status: int, problem: str) -> None:
         code = jsonrpc.REFUSED if self._refusal else jsonrpc.INVALID_REQUEST

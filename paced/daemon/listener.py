@@ -18,7 +18,7 @@ SPARE_DESCRIPTORS = 128
 
 class Listener:
     def __init__(self, engine: Engine, tasks: TaskGroup) -> None:
-        self._host = Host(engine, tasks, _allow_connections())
+        self._host = Host(engine, tasks, *_allow_connections())
         self._path: str | None = None
         self._server: asyncio.Server | None = None
 
@@ -49,12 +49,18 @@ class Listener:
         self._host.is_closed = True
         for transport in list(self._host.transports):
             transport.abort()
+        while self._host.refused:
+            self._host.refused.pop().dismiss()
 
 
-def _allow_connections() -> int:
-    """Each waiter holds a descriptor, and macOS starts a process with 256."""
+def _allow_connections() -> tuple[int, int]:
+    """How many may be served, and how many more may linger to be refused.
+
+    Each holds a descriptor, and macOS starts a process with 256.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, 2 * MAX_CONNECTIONS)
     if soft != resource.RLIM_INFINITY and soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    return min(MAX_CONNECTIONS, max(wanted - SPARE_DESCRIPTORS, wanted // 2))
+    served = min(MAX_CONNECTIONS, max(wanted - SPARE_DESCRIPTORS, wanted // 2))
+    return served, (wanted - served) // 8

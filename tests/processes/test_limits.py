@@ -116,12 +116,14 @@ def test_connections_are_limited_to_what_the_descriptors_allow(home):
         assert refusal(home.exchange(request("status"))[0]) == "80 connections are open, which is the limit"
         answer = home.ask("paced-client policy")
         assert (answer["source"], five_hour_pct(answer)) == ("file", 40) and "limit" in answer["source_note"]
-        for _ in range(120):  # and now more than it can even accept
-            stack.enter_context(home.connect())
-        first.sendall(json.dumps(request("verdict")).encode() + b"\n")
+        crowd = [stack.enter_context(home.connect()) for _ in range(120)]  # more than it has descriptors for
+        assert "which is the limit" in refusal(home.exchange(request("status"))[0])
+        first.sendall(json.dumps(request("hold", all=True)).encode() + b"\n")
         first.shutdown(socket.SHUT_WR)
-        assert b'"result"' in first.recv(4096)
-    wait_until(lambda: "result" in home.exchange(request("status"))[0])
+        assert json.loads(first.recv(4096))["result"]["warning"] is None, "it can still save"
+        assert first.recv(1) == b""
+        assert home.faults() == {}, "the refused do not take the place that is now free"
+        assert all(b"which is the limit" in each.recv(4096) for each in crowd)
 
 
 def test_waiters_and_long_polls_are_limited_and_a_refused_poll_ends_no_hold(home):

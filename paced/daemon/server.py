@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from typing import IO
 
@@ -25,6 +24,7 @@ log = structlog.get_logger()
 def run() -> None:
     """Raises home.CannotStartError."""
     os.umask(0o077)
+    _fill_standard_streams()
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -38,12 +38,19 @@ def run() -> None:
         anyio.run(_serve, lock, backend_options={"use_uvloop": True})
 
 
+def _fill_standard_streams() -> None:
+    """If one is closed, the lock or the loop takes its number, and libuv aborts on closing such a descriptor."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
 class _Stderr:
     """A log that cannot be written, on a full disk or a closed terminal, is no reason to stop."""
 
     def write(self, text: str) -> None:
         with contextlib.suppress(OSError):
-            os.write(sys.stderr.fileno(), text.encode("utf-8", "replace"))
+            os.write(2, text.encode("utf-8", "replace"))
 
     def flush(self) -> None:
         pass

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import stat
+import sys
 import threading
 import time
 from pathlib import Path
@@ -55,6 +56,14 @@ def test_a_clean_shutdown_saves_and_takes_its_socket_away(served, number):
         assert served.stop(number) == 0
     assert five_hour_pct(served.state()["usage"][0]) == 41
     assert not served.socket.exists() and "level=error" not in served.daemon.stderr
+
+
+def test_a_daemon_started_with_its_standard_streams_closed_serves(home):
+    daemon = home.spawn(["sh", "-c", 'exec "$0" -I -m paced serve <&- >&- 2>&-', sys.executable])
+    wait_until(home.socket.exists)
+    assert home.ask("paced status")["source"] == "daemon"
+    daemon.signal(signal.SIGTERM)
+    assert daemon.wait() == 0
 
 
 def test_systemd_is_told_ready_only_once_the_socket_answers(home):

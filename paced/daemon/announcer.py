@@ -88,8 +88,18 @@ class Announcer:
         if child.returncode == 0:
             self._faults.clear("notify_command")
         else:
-            ending = "ran too long" if child.returncode is None else f"exited {child.returncode}"
-            self._faults.note("notify_command", f"it {ending}")
+            self._faults.note("notify_command", f"it {_ending(child.returncode)}")
+
+
+def _ending(returncode: int | None) -> str:
+    """The command's own output is discarded, so this is all that the user has to go on."""
+    if returncode is None:
+        return f"ran longer than the limit of {COMMAND_TIMEOUT_S:g} seconds"
+    if returncode < 0:
+        return f"was ended by signal {-returncode}"
+    if returncode == 127:
+        return "exited 127: a program is not on the daemon's PATH. Install it, or give its full path"
+    return f"exited {returncode}"
 
 
 def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:

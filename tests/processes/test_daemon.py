@@ -226,12 +226,21 @@ def test_the_notify_command_hears_of_a_hold_its_release_and_the_reset(home):
     ]
 
 
-def test_a_failing_notify_command_is_reported_and_changes_nothing(home):
-    home.write(home.config, 'notify_command = "exit 9"')
-    home.serve()
+@pytest.mark.parametrize(
+    ("command", "timeout_s", "fault"),
+    [
+        ("exit 9", 60, "it exited 9"),
+        ("no-such-program", 60, "not on the daemon's PATH"),
+        ("kill -TERM 0", 60, "it was ended by signal 15"),
+        ("sleep 60", 0.1, "it ran longer than the limit of 0.1 seconds"),
+    ],
+)
+def test_a_failing_notify_command_is_reported_and_changes_nothing(home, command, timeout_s, fault):
+    home.write(home.config, f'notify_command = "{command}"')
+    home.serve(before=f"from paced.daemon import announcer\nannouncer.COMMAND_TIMEOUT_S = {timeout_s}")
     home.call("hold", all=True)
     assert home.call("admit", session="a", request="r")["action"] == "wait"
-    assert wait_until(home.faults) == {"notify_command": "it exited 9"}
+    assert fault in wait_until(home.faults)["notify_command"]
 
 
 @pytest.mark.parametrize("source", ["file", "daemon"])

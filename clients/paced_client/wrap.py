@@ -52,8 +52,10 @@ def run(command: str, payload: bytes, push: "Callable[[], str]") -> int:
         stdio.deadline(TIMEOUT_S)
         while len(output) < MAX_OUTPUT_BYTES and (chunk := posix.read(drain, 1 << 16)):
             output += chunk
-        posix.close(drain)
-        code = posix.waitstatus_to_exitcode(posix.waitpid(child, 0)[1])
+        if len(output) < MAX_OUTPUT_BYTES:
+            code = posix.waitstatus_to_exitcode(posix.waitpid(child, 0)[1])
+        else:  # the code stays 0, since any other blanks the line
+            _kill(child)
     except TimeoutError:
         _kill(child)
     stdio.deadline(0)

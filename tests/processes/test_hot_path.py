@@ -67,6 +67,11 @@ def test_a_wrapped_line_gets_the_same_input_and_is_printed_unchanged(shared):
     assert shared.run("paced-client bridge --wrap 'exit 2'", payload).returncode == 1
 
 
+def test_a_wrapped_line_that_prints_too_much_is_ended_and_still_shown(shared):
+    endless = shared.bridge(40, flags="--wrap yes")
+    assert (endless.returncode, endless.stdout[:4]) == (0, "y\ny\n")
+
+
 def test_a_wrapped_line_gains_a_badge_only_when_there_is_something_to_say(served):
     served.call("hold", all=True)
     line = served.bridge(10, flags="--wrap 'echo mine'").stdout

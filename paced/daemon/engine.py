@@ -124,7 +124,7 @@ class Engine:
     def _settle(self, m: Moment) -> None:
         self.recorder.record(m)
         if m.durable:
-            self.saver.save(durable=True)
+            self.saver.save()
         elif m.changed:
             self.saver.soon()
         for effect in m.effects:

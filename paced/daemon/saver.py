@@ -32,9 +32,9 @@ class Saver:
     def soon(self) -> None:
         self._dirty.set()
 
-    def save(self, durable: bool = False) -> bool:
+    def save(self) -> bool:
         """A full disk must not stop the work: the daemon serves from memory, and `mend` tries again."""
-        self._write(*self._snapshot(), durable)
+        self._write(*self._snapshot())
         return self._report()
 
     def mend(self) -> None:
@@ -49,7 +49,7 @@ class Saver:
             await anyio.sleep(SAVE_AFTER_S)
             try:
                 if self._dirty.is_set():
-                    await anyio.to_thread.run_sync(self._write, *self._snapshot(), False)
+                    await anyio.to_thread.run_sync(self._write, *self._snapshot())
                     self._report()
             except Exception as error:
                 self._faults.note_bug("save", error)
@@ -64,14 +64,14 @@ class Saver:
         self._serial += 1
         return self._serial, raw
 
-    def _write(self, serial: int, raw: bytes, durable: bool) -> None:
+    def _write(self, serial: int, raw: bytes) -> None:
         with self._writing:
-            if serial < self._serial:  # a durable save has overtaken the worker
+            if serial < self._serial:  # `save` has overtaken the worker
                 return
             try:
                 if not self.owns_home():  # it may be another daemon's by now
                     raise OSError(0, "its folder or lock has been deleted")
-                text_file.replace(self._path, raw, durable)
+                text_file.replace(self._path, raw, durable=True)
             except OSError as error:
                 self.problem = f"{self._path} cannot be written: {error.strerror}"
             else:

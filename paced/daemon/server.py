@@ -88,7 +88,7 @@ async def _serve(lock: IO[str]) -> None:
             group.cancel_scope.cancel()
             if home.holds_lock(lock):
                 # State first: a client that finds no socket reads the file next.
-                engine.saver.save(durable=True)
+                engine.saver.save()
                 listener.unlink()
             listener.close()
     log.info("daemon.stopped")

@@ -112,7 +112,7 @@ class Sources:
                     self._faults.note_bug("inbox", error)
             # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
             self._stored.drained = [entry.id for entry in entries]
-            if (not (fresh or self._saver.problem) or self._saver.save(durable=True)) and held:
+            if (not (fresh or self._saver.problem) or self._saver.save()) and held:
                 for path, stamp in found.items():
                     with contextlib.suppress(OSError):
                         # A client writes anyway once it tires of waiting for the lock.

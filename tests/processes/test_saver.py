@@ -5,7 +5,7 @@ from paced.daemon.saver import Saver
 from paced.store import state_file
 
 
-def test_a_late_worker_does_not_write_over_a_durable_save(tmp_path, monkeypatch):
+def test_a_late_worker_does_not_write_over_a_newer_save(tmp_path, monkeypatch):
     monkeypatch.setenv("PACED_HOME", str(tmp_path))
     stored = state_file.Stored(drained=["old"])
 
@@ -22,7 +22,7 @@ def test_a_late_worker_does_not_write_over_a_durable_save(tmp_path, monkeypatch)
                 while not workers.statistics().tasks_waiting:
                     await anyio.sleep(0.01)
                 stored.drained = ["new"]
-                assert saver.save(durable=True)
+                assert saver.save()
             async with workers:  # the worker has had its turn
                 group.cancel_scope.cancel()
 

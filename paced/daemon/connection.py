@@ -1,4 +1,4 @@
-"""Serves one client.
+"""Moves one client's bytes.
 
 The mod opens a connection for every call, and a task and a stream for each cost more than the answer does. So
 this is a protocol, which answers in the loop's callback. Only a batch or a long-poll gets a task.
@@ -14,20 +14,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import cast
 
-import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from paced.daemon.calls import Calls, Reply
 from paced.daemon.engine import Engine
 from paced.rpc import framing, jsonrpc
-from paced.rpc.jsonrpc import Message, Request, Response
-from paced_client import api
+from paced.rpc.jsonrpc import Message
 
-MAX_POLLS_PER_CONNECTION = 256
 MESSAGE_TIMEOUT_S = 10.0  # from a message's first byte to its last, and for a reply to be read
 LINGER_S = 1.0
 TOO_SLOW = f"the message was not complete within the limit of {MESSAGE_TIMEOUT_S:g} seconds"
-TOO_MANY = f"{MAX_POLLS_PER_CONNECTION} long-polls are open on this connection, which is the limit"
 
 
 def peer_uid(raw: socket.socket) -> int:
@@ -49,13 +46,6 @@ class Host:
     is_closed: bool = False
 
 
-@dataclass(slots=True)
-class _Reply:
-    message: Message
-    responses: list[Response] = field(default_factory=list)
-    later: list[Request] = field(default_factory=list)  # its long-polls
-
-
 class Connection(asyncio.Protocol):
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -64,8 +54,7 @@ class Connection(asyncio.Protocol):
         self._refusal: tuple[int, str] | None = None
         self._reading: asyncio.TimerHandle | None = None  # runs while input is awaited
         self._writing: asyncio.TimerHandle | None = None  # runs while a reply is unread
-        self._polls = 0
-        self._waits: set[anyio.CancelScope] = set()  # one for each message with long-polls
+        self._calls = Calls(host.engine, self._has_hung_up)
         self._is_busy = False  # the next message must wait for a task
         self._has_ended = False  # it has stopped sending, but may still be listening
         self._is_leaving = False
@@ -102,7 +91,7 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._has_ended = True
-        self._end_polls_if_gone()
+        self._calls.end_polls_if_gone()
         self._advance()
         return not self._is_leaving  # True keeps it open for writing
 
@@ -121,7 +110,7 @@ class Connection(asyncio.Protocol):
             self._host.refused.remove(self)
         for timer in filter(None, (self._reading, self._writing)):
             timer.cancel()
-        self._end_polls_if_gone()
+        self._calls.end_polls_if_gone()
 
     # Reading
 
@@ -147,7 +136,7 @@ class Connection(asyncio.Protocol):
         """No whole message is here."""
         if self._has_ended or (self._framing and self._framing.is_over):
             self._stop_awaiting_input()
-            if not self._polls:
+            if not self._calls.polls:
                 self._transport.close()
             return
         self._transport.resume_reading()
@@ -182,65 +171,35 @@ class Connection(asyncio.Protocol):
     # Answering
 
     def _take(self, message: Message) -> None:
-        reply = _Reply(message)
+        reply = Reply(message)
         if message.is_batch:
             self._is_busy = True
             self._start(self._answer_batch, reply)
         else:
-            self._answer(message.items[0], reply)
+            self._calls.answer(message.items[0], reply)
             self._finish(reply)
 
-    async def _answer_batch(self, reply: _Reply) -> None:
-        for item in reply.message.items:
-            await anyio.lowlevel.checkpoint()  # a long batch must not keep the others out
-            self._answer(item, reply)
+    async def _answer_batch(self, reply: Reply) -> None:
+        await self._calls.answer_batch(reply)
         self._is_busy = False
         self._finish(reply)
 
-    def _answer(self, item: Request | Response, reply: _Reply) -> None:
-        if not isinstance(item, Request):
-            reply.responses.append(item)
-        elif item.id == api.REQUEST_ID and self._has_hung_up():
-            return
-        elif (response := self._host.engine.answer(item)) is None and self._polls < MAX_POLLS_PER_CONNECTION:
-            self._polls += 1
-            reply.later.append(item)
-        elif not item.is_notification:
-            reply.responses.append(response or jsonrpc.failure(item.id, jsonrpc.REFUSED, TOO_MANY))
-
-    def _finish(self, reply: _Reply) -> None:
+    def _finish(self, reply: Reply) -> None:
         if reply.later:
             self._is_busy = bool(self._framing and self._framing.is_ordered)
             self._start(self._answer_later, reply)
         else:
-            self._send(reply.message.reply(reply.responses))
+            self._send(reply.encode())
         self._go_on()
 
-    async def _answer_later(self, reply: _Reply) -> None:
-        async def answer(request: Request) -> None:
-            response = await self._host.engine.answer_later(request, self._has_hung_up)
-            if not request.is_notification:
-                reply.responses.append(response)
-
-        async with anyio.create_task_group() as group:
-            for request in reply.later:
-                group.start_soon(answer, request)
-            self._waits.add(group.cancel_scope)
-            self._end_polls_if_gone()
-        self._waits.remove(group.cancel_scope)
-        self._polls -= len(reply.later)
-        self._send(reply.message.reply(reply.responses))
+    async def _answer_later(self, reply: Reply) -> None:
+        await self._calls.answer_later(reply)
+        self._send(reply.encode())
         if self._framing and self._framing.is_ordered:
             self._is_busy = False
         self._go_on()
 
-    def _end_polls_if_gone(self) -> None:
-        """They would otherwise count against the limits until their time is up."""
-        if self._waits and (self._has_ended or self._transport.is_closing()) and self._has_hung_up():
-            for wait in self._waits:
-                wait.cancel()
-
-    def _start(self, work: Callable[[_Reply], Awaitable[None]], reply: _Reply) -> None:
+    def _start(self, work: Callable[[Reply], Awaitable[None]], reply: Reply) -> None:
         async def guarded() -> None:
             try:
                 await work(reply)

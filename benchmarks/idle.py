@@ -12,6 +12,7 @@ import msgspec
 from benchmarks.scratch import daemon, status_payload
 from tests.core.desk import HEADLESS, START, Desk
 
+SETTLE_S = 20  # worker threads end after ten idle seconds
 IDLE_S = 20
 SESSIONS_A_DAY = 24
 REQUESTS = 20
@@ -24,13 +25,14 @@ def measure():
             subprocess.run(
                 [scratch.launcher, "bridge"], input=payload, env=scratch.env, capture_output=True, timeout=30
             )
-        time.sleep(8)
+        time.sleep(SETTLE_S)
         process = Path(f"/proc/{scratch.pid}")
         before = _counters(process, scratch)
         time.sleep(IDLE_S)
         after = _counters(process, scratch)
         yield "idle memory", f"{_field(process / 'status', 'VmRSS') / 1024:.1f} MiB"
-        yield "idle wake-ups", f"{(after[0] - before[0]) / IDLE_S:.2f} a second"
+        assert before[0].keys() == after[0].keys(), "a thread came or went, and took its count with it"
+        yield "idle wake-ups", f"{(sum(after[0].values()) - sum(before[0].values())) / IDLE_S:.2f} a second"
         yield "files written while idle", str(len(after[1] - before[1]))
     yield from _month()
 
@@ -40,7 +42,9 @@ def _field(path, name):
 
 
 def _counters(process, scratch):
-    wakes = sum(_field(task / "status", "voluntary_ctxt_switches") for task in (process / "task").iterdir())
+    wakes = {
+        task: _field(task / "status", "voluntary_ctxt_switches") for task in (process / "task").iterdir()
+    }
     return wakes, {(path, path.stat().st_mtime_ns) for path in Path(scratch.env["PACED_HOME"]).rglob("*")}
 
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import signal
+import subprocess
 import time
 from functools import partial
 
@@ -35,10 +36,8 @@ def end_run(claude_pid: int) -> None:
     job = os.path.basename(os.environ.get("CLAUDE_JOB_DIR", ""))
     if job and os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli":
         # A background session: its service would take a signal for a crash.
-        quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
-        os.waitpid(
-            os.posix_spawnp("claude", ["claude", "stop", job], os.environ, file_actions=quiet, setsid=True), 0
-        )
+        null = subprocess.DEVNULL
+        subprocess.run(["claude", "stop", job], stdin=null, stdout=null, stderr=null, start_new_session=True)
         return
     with contextlib.suppress(ProcessLookupError):
         os.kill(claude_pid, signal.SIGTERM)

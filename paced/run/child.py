@@ -71,8 +71,9 @@ def _suspend_with(pid: int, number: int) -> None:
     """The shell watches only this process, so it has to stop when the command does."""
     if number == signal.SIGSTOP and not terminal.is_ours():
         return  # whoever stopped that one process will continue that one
-    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    # Raised while still blocked: the terminal's own may be pending too, and continuing then discards the second.
     signal.raise_signal(number)
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     os.kill(pid, signal.SIGCONT)
 

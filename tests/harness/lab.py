@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.harness.account import Account
 from tests.harness.mock import Mock
 from tests.harness.network import Network
-from tests.harness.processes import Process, kill_all, lock_holder
+from tests.harness.processes import Process, daemons_under, kill_all, lock_holder
 from tests.harness.terminal import Terminal, Tmux
 from tests.harness.waiting import DEADLINE_S
 
@@ -55,6 +55,8 @@ class Lab:
             "CLAUDE_CONFIG_DIR": str(self.config_dir),
             "CLAUDE_CODE_OAUTH_TOKEN": TOKEN,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            # Otherwise an interactive session tries to clone a marketplace.
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "ANTHROPIC_BASE_URL": self.mock.url,
         }
         self._claude = claude
@@ -184,8 +186,7 @@ class Lab:
 
     def _detached(self):
         """What the lab's commands left behind: a daemon, a background session, an orphaned hook."""
-        daemons = (lock_holder(path) for path in self.root.rglob("paced.lock"))
-        return [*self.network.members(), *filter(None, daemons)]
+        return [*self.network.members(), *daemons_under(self.root)]
 
 
 def _write_program(path, line):

@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 
+from tests.harness.folders import survey
 from tests.harness.waiting import DEADLINE_S, wait_until
 
 
@@ -85,6 +86,12 @@ def lock_holder(path):
             # A new daemon may have taken the lock since the pid was read.
             return int(pid) if path.read_text().strip() == pid else None
     return None
+
+
+def daemons_under(root):
+    """The pid of each daemon whose state folder is under `root`."""
+    holders = survey(root, lambda path: path.name == "paced.lock" and lock_holder(path))
+    return list(filter(None, holders.values()))
 
 
 def kill_all(find):

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from tests.harness.lab import INDEX_VARIABLES
-from tests.harness.processes import kill_all, lock_holder
+from tests.harness.processes import daemons_under, kill_all, lock_holder
 from tests.harness.waiting import DEADLINE_S
 
 REPO = Path(__file__).parents[2]
@@ -38,7 +38,7 @@ class Machine:
         return self
 
     def __exit__(self, *exception):
-        kill_all(lambda: list(filter(None, map(lock_holder, self.root.rglob("paced.lock")))))
+        kill_all(lambda: daemons_under(self.root))
         shutil.rmtree(self.root, ignore_errors=True)
 
     def program(self, name, script):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.folders import survey
 from tests.harness.waiting import wait_until
 from tests.processes.home import MOVABLE_CLOCK, five_hour_pct, goes_on, hook_input
 
@@ -124,7 +125,7 @@ def test_nothing_is_written_while_idle_sessions_repeat_themselves(home):
     payloads = [home.payload(session, 30) for session in "ab"]
 
     def files():
-        return {path: path.stat().st_mtime_ns for path in home.folder.rglob("*")}, home.daemon.stderr
+        return survey(home.folder, lambda path: path.stat().st_mtime_ns), home.daemon.stderr
 
     def stays_still():
         before = files()

@@ -12,6 +12,7 @@ import pytest
 from paced.install import launcher
 from paced.store import state_file
 from paced_client import codec
+from tests.harness.folders import contents
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.processes.home import BACKGROUND, five_hour_pct, goes_on, has_ended, hook_input, request
 
@@ -228,8 +229,7 @@ def test_no_prompt_title_folder_account_or_key_reaches_any_file_or_log(home):
         return look()
 
     def look():
-        found = [os.fsencode(path) + path.read_bytes() for path in home.folder.rglob("*") if path.is_file()]
-        return b"".join(found)
+        return b"".join(os.fsencode(path) + data for path, data in contents(home.folder).items())
 
     queued = work_and_look()
     home.serve()

@@ -6,6 +6,7 @@ import time
 import uuid
 
 from tests.harness import Step, agent, bash, is_running, wait_until
+from tests.harness.folders import contents
 from tests.harness.lab import TOKEN
 from tests.real.scenes import fleet, kill_daemon, sessions_in, set_up, status, wait_for_holds, work
 
@@ -288,8 +289,8 @@ def test_a_detached_run_outlives_its_terminal_waits_out_one_reset_and_no_more(la
     ]
     assert not [
         path
-        for path in lab.paced_home.rglob("*")
-        if path.is_file() and b"private" in path.read_bytes() and "plugin" not in path.parts
+        for path, data in contents(lab.paced_home).items()
+        if b"private" in data and "plugin" not in path.parts
     ]
 
 

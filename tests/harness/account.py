@@ -61,15 +61,15 @@ class Account:
         self.whole_points = True  # headers round down to a point; False reports fractions
         self.late_headers = False  # True reports usage as it was before the request itself
         self.paid_credits = False  # True goes on serving requests when a window is full
-        self.refuse_next = 0  # this many requests get a usage-limit 429 whatever the windows say
+        self.refuse_next = 0  # this many scripted requests get a usage-limit 429 whatever the windows say
         self.extra_headers = {}  # named without the prefix; None removes one
 
-    def charge(self, cost_usd):
+    def charge(self, cost_usd, scripted):
         """Account for one request, and return whether it is served and the response's headers."""
         full = next(
             (name for name in ("five_hour", "seven_day") if getattr(self, name).used_pct >= 100), None
         )
-        if self.refuse_next:
+        if self.refuse_next and scripted:  # a title request may come at any moment
             self.refuse_next -= 1
             return False, self._headers(full or "five_hour")
         before = self._headers(full)

@@ -66,7 +66,7 @@ class Mock:
             headers.get("authorization", "").removeprefix("Bearer "), self.account
         )
         with self._lock:
-            served, limit_headers = account.charge(cost_usd)
+            served, limit_headers = account.charge(cost_usd, scripted=bool(request.script))
             request.status, request.cost_usd = (200, cost_usd) if served else (429, 0.0)
             request.five_hour_pct = account.five_hour.used_pct
             request.seven_day_pct = account.seven_day.used_pct

@@ -175,8 +175,6 @@ def test_a_subagent_refused_below_the_limit_is_sent_again_but_a_terminals_main_t
     assert status(lab)["windows"]["five_hour"]["used_pct"] == 10
 
     terminal.wait_for(re.compile(r"● done"))
-    terminal.type(work(lab, 0, "titled"))  # so that the title request is not the one refused
-    wait_until(lambda: lab.mock.find(script=None) and "titled finished" in terminal.screen(), "the title")
     lab.account.refuse_next = 1
     terminal.type(work(lab, 0, "refused"))
     wait_until(lambda: sessions_in(lab, "stopped"), "the stop to be recorded")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from paced.rpc.methods import METHODS, discover
+from paced.api.methods import METHODS, discover
 
 PAGE = Path(__file__).with_name("api.md")
 INTRO = """\

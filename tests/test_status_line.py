@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 import wcwidth
 
-from paced.claude.line import Gauge, LineView, badge, demo, render
-from paced.claude.text import display_width, printable, shorten
 from paced.core.config import Config
+from paced.words.line import Gauge, LineView, badge, demo, render
+from paced.words.text import display_width, printable, shorten
 
 VIEW = LineView(
     topic="Migrate billing jobs",
@@ -94,7 +94,7 @@ def test_shorten_counts_columns_and_cuts_between_graphemes(text, columns, expect
 def test_width_tables_load_only_for_text_that_needs_them():
     program = """
 import sys
-from paced.claude.line import LineView, demo, render
+from paced.words.line import LineView, demo, render
 from paced.core.config import Config
 demo(Config(labels="zh"), True)
 for topic in "Café — 重構 ログ 한글", "🚀":

@@ -17,9 +17,9 @@ import pytest
 from rich.console import Console
 
 from paced.charts import burnup, dashboard
-from paced.claude.text import display_width
 from paced.core.forecast import Forecast
-from paced.rpc.shapes import Status
+from paced.shapes import Status
+from paced.words.text import display_width
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.history.home import HOUR, R, T, scratch_home
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from paced_client import api, paths
-from paced_client.main import EXIT_USAGE
+from paced_client.stdio import EXIT_USAGE
 from paced_client.usage import Parser
 
 
@@ -36,12 +36,12 @@ def parse(arguments: list[str]) -> tuple[str | None, dict[str, object]] | int:
         return command, style
 
     api.load_site()
-    from paced.claude.line import demo
-    from paced.core.config import ConfigError, restyled
+    from paced.core.config import ConfigError, parse_config
     from paced.store import config_file
+    from paced.words.line import demo
 
     try:
-        print(demo(restyled(config_file.load(), style), colour=not paths.getenv("NO_COLOR")))
+        print(demo(parse_config(style, config_file.load()), colour=not paths.getenv("NO_COLOR")))
     except ConfigError as error:
         print(error, file=sys.stderr)
         return EXIT_USAGE

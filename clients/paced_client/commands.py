@@ -9,8 +9,8 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from paced_client import api, launch, paths, plan, stdio, terminal
-from paced_client.main import EXIT_CRASH, EXIT_USAGE
+from paced_client import api, launch, paths, plan, stdio, terminal, wire
+from paced_client.stdio import EXIT_CRASH, EXIT_USAGE
 from paced_client.usage import Number, Parser
 
 PLANS = ("pro", "max-5x", "max-20x")
@@ -18,7 +18,7 @@ TASK_SIZES = ("small", "medium", "large", "open-ended")
 WAIT_FRESH_S = 15.0
 POLL_S = 0.5
 OFF = "PACED_OFF is set"
-EXIT_CODES = {api.INTERNAL_ERROR: EXIT_CRASH, api.REFUSED: 1}
+EXIT_CODES = {wire.INTERNAL_ERROR: EXIT_CRASH, wire.REFUSED: 1}
 
 
 def run(arguments: list[str]) -> int:
@@ -117,7 +117,7 @@ def _ask(method: str, options: argparse.Namespace, **params: object) -> dict[str
     params["max_age_s"] = options.max_age
     if options.state_file is not None:
         api.load_site()
-        from paced import offline
+        from paced.fallback import calls as offline
 
         return offline.call_on_file(method, {"env": api.environment(), **params}, options.state_file)
     if _setting("STATE") and not paths.is_forwarded():  # the daemon may be watching another file, or none

@@ -3,7 +3,7 @@
 import posix
 import time
 
-from paced_client import api, codec, paths, stdio
+from paced_client import api, codec, paths, stdio, wire
 
 LEFT_TO_THE_MOD = ("PreToolUse", "UserPromptSubmit")
 
@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> int:
     try:
         reply = api.call("hook", **params)
     except api.PacedError as error:
-        if error.code != api.REFUSED:
+        if error.code != wire.REFUSED:
             raise
         stdio.write(2, f"paced: {error}\n".encode())  # a limit, which is no bug and stops no work
         return 0

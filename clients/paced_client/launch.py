@@ -1,7 +1,6 @@
 """Starts and stops a daemon where no service manager does."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import socket
@@ -10,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from paced_client import api, paths
+from paced_client import locks, paths, wire
 
 START_TIMEOUT_S = 10.0
 STOP_TIMEOUT_S = 10.0
@@ -26,7 +25,7 @@ _INHERITED = (
 def _is_listening() -> bool:
     """Raises PermissionError inside a sandbox, which says nothing about the daemon."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(api.QUICK_S)
+        connection.settimeout(wire.QUICK_S)
         try:
             connection.connect(paths.socket_file())
         except PermissionError:
@@ -46,8 +45,8 @@ def is_linked() -> bool:
     if paths.socket_file() != paths.home_socket() or _lock_text() is not None:
         return False
     try:
-        api.ask_daemon("verdict", {})  # a daemon that is being killed can still accept a connection
-    except (OSError, api.PacedError):
+        wire.ask_daemon("verdict", {})  # a daemon that is being killed can still accept a connection
+    except (OSError, wire.PacedError):
         return False
     lock_was_deleted = os.path.exists(paths.state_file()) and not os.path.exists(paths.lock_file())
     # A daemon locks before it listens and unlocks after, so looking on both sides rules out that race.
@@ -56,9 +55,7 @@ def is_linked() -> bool:
 
 def _lock_text() -> str | None:
     with contextlib.suppress(OSError), open(paths.lock_file()) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if locks.is_held(file.name):
             return file.read().strip()
     return None
 
@@ -77,9 +74,12 @@ def ensure_daemon() -> bool:
         if _is_listening() or is_remote():
             return _is_listening()
         os.makedirs(paths.home(), mode=0o700, exist_ok=True)
-        with open(os.open(paths.log_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log:
+        with (
+            open(os.open(paths.log_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log,
+            open(paths.log_file(), "rb") as turn,  # opened twice, or the daemon would inherit the lock
+        ):
             # Sessions that start together take turns here, so that only the first pays for a start.
-            has_turn = _soon(lambda: _is_listening() or _take_turn(log.fileno()), START_TIMEOUT_S)
+            has_turn = _soon(lambda: _is_listening() or locks.take(turn.fileno()), START_TIMEOUT_S)
             # A daemon that has the lock and does not listen is on its way up or down.
             is_settled = has_turn and _soon(lambda: _is_listening() or _lock_text() is None, SETTLE_S)
             return _is_listening() or (is_settled and _start(log.fileno()))
@@ -92,14 +92,6 @@ def _soon(condition: Callable[[], bool], timeout_s: float) -> bool:
     while not (met := condition()) and time.monotonic() < give_up_at:
         time.sleep(0.02)
     return met
-
-
-def _take_turn(log: int) -> bool:
-    try:
-        fcntl.lockf(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
 
 
 def _start(log: int) -> bool:

@@ -3,8 +3,7 @@
 import posix
 import sys
 
-EXIT_USAGE = 64
-EXIT_CRASH = 70
+from paced_client.stdio import EXIT_CRASH
 
 
 def main() -> None:

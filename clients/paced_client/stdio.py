@@ -9,6 +9,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+EXIT_USAGE = 64
+EXIT_CRASH = 70
 STDIN_SILENCE_S = 1.0
 CHUNK_BYTES = 1 << 16
 MAX_STDIN_BYTES = 64 << 20

@@ -5,7 +5,7 @@ import math
 import sys
 from typing import NoReturn
 
-from paced_client.main import EXIT_USAGE
+from paced_client.stdio import EXIT_USAGE
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from paced.claude.text import display_width, printable, shorten
+from paced.words.text import display_width, printable, shorten
 
 Cell = str | tuple[str, str]  # text, or text and its style
 

@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from paced.charts import burnup, columns
-from paced.claude import forecast_text
-from paced.claude.clock import clock, dollars, pct, span
-from paced.claude.text import printable
 from paced.core.window import WindowName
-from paced.rpc.shapes import AccountView, SessionView, Status, WindowView
+from paced.shapes import AccountView, SessionView, Status, WindowView
+from paced.words import forecast as forecast_text
+from paced.words.amounts import clock, dollars, pct, span
+from paced.words.text import printable
 
 Curves = Mapping[WindowName, Sequence[tuple[float, float]]]
 

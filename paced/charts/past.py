@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.text import Text
 
 from paced.charts import burnup, columns
-from paced.claude.clock import dollars, pct, span
 from paced.core.effects import Reason
 from paced.core.readings import WELL_BELOW_PCT
 from paced.history.archive import PastHold
 from paced.history.ratio import MIN_WEEKLY_PCT, Ratio
 from paced.history.report import WindowReport, WindowSummary
+from paced.words.amounts import dollars, pct, span
 
 CHART_HEIGHT, MAX_CHART_WIDTH = 11, 100
 MAX_SESSIONS, MAX_HOLDS = 20, 15

@@ -1,1 +1,1 @@
-"""What Claude Code sends, and every sentence that a model or a status line is shown."""
+"""All that knows Claude Code: its payloads, headers, variables, arguments and transcripts."""

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-from paced.claude.clock import dollars
 from paced.core.events import BudgetSpec
 from paced.core.window import FIVE_HOUR, SEVEN_DAY
 
@@ -74,11 +73,3 @@ def _amount(text: str, most: float) -> float:
     if not 0 < amount <= most:
         raise ValueError(f"{text} is not above 0 and at most {most:,}. {FORMS}")
     return amount
-
-
-def name(spec: BudgetSpec) -> str:
-    """The spec as it could be typed."""
-    if spec.window is None:
-        return dollars(spec.amount or 0.0)
-    window = "5h" if spec.window == FIVE_HOUR else "week"
-    return window if spec.amount is None else f"{spec.amount:g}% {window}"

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import TypeVar, get_args
 
 from paced.claude import budget_spec
-from paced.claude.text import printable
 from paced.core.config import PRIORITIES, Config
 from paced.core.events import AtReserve, Caller, Terms
+from paced.times import duration_s
+from paced.words.text import printable
 
 Env = Mapping[str, str]
 T = TypeVar("T")
@@ -20,7 +21,6 @@ _OUTSIDE_SUBSCRIPTION = (
     "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
 )  # fmt: skip
 _IDENTIFIER = re.compile(r"[\w.:@\[\]-]{1,128}", re.ASCII)
-_UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,16 +44,6 @@ def _digest(text: str) -> str:
 def _directory(config_dir: str, home: str) -> str:
     path = home + config_dir[1:] if config_dir.startswith("~") else config_dir
     return _digest(os.path.realpath(path.replace("\0", "")))
-
-
-def duration_s(text: str) -> float:
-    """Seconds, from `90`, `30m`, `1.5 h` or `2d`. Raises ValueError."""
-    found = re.fullmatch(
-        r"(\d{1,9}(?:\.\d+)?) *(?:([smhd])(?:ec|in|r|our|ay|econd|inute)?s?)?", text.strip().lower()
-    )
-    if not found:
-        raise ValueError(f"{text!r} is not a length of time; write seconds, or 30m, 6h or 2d")
-    return float(found[1]) * _UNITS_S[found[2] or ""]
 
 
 def identify(env: Env, config: Config, session: object = None, folder: object = None) -> Identity:

@@ -1,13 +1,13 @@
 """Single values from someone else's JSON. A bad one is None, and costs nothing beside it."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Any
 
+from paced import times
 from paced.core.readings import clean_pct
 
 Json = Mapping[str, Any]
-MAX_EPOCH_S = 1e11  # any larger, and it is milliseconds
 MAX_AMOUNT = 1e15
 
 
@@ -27,15 +27,10 @@ def amount(value: object) -> float | None:
 
 def instant(value: object) -> float | None:
     """Epoch seconds, from a number or from ISO 8601 text. A time with no zone is UTC."""
-    if isinstance(value, str):
-        try:
-            parsed = datetime.fromisoformat(value.strip())
-        except ValueError:
-            return instant(float(value)) if value.isascii() and value.replace(".", "", 1).isdigit() else None
-        value = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
-    at = amount(value)
-    at = at / 1000 if at and at > MAX_EPOCH_S else at
-    return at if at and at < MAX_EPOCH_S else None
+    try:
+        return times.instant(text(value) or amount(value) or 0, UTC)
+    except ValueError:
+        return None
 
 
 def used_pct(window: Json, full_up_to: float = 100.0) -> float | None:

@@ -6,8 +6,8 @@ from typing import Any
 import click
 import msgspec
 
-from paced.claude.text import printable
-from paced.rpc.shapes import Status
+from paced.shapes import Status
+from paced.words.text import printable
 from paced_client import api
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import click
 
-from paced.claude.text import printable
 from paced.install.service import ServiceError
 from paced.install.settings import SettingsError
 from paced.install.steps import InstallError, Plan
+from paced.words.text import printable
 from paced_client.api import PacedError
 
 

@@ -12,13 +12,13 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.progress import MofNCompleteColumn, Progress
 
-from paced.claude.text import printable
 from paced.cli.asking import ask_status, json_option
 from paced.context import ContextError, audit, fix, ledger, levers, report, share, trial
 from paced.context.probe import Claude
 from paced.context.saving import Saving
 from paced.install.settings import SettingsError
-from paced.rpc.shapes import Rates
+from paced.shapes import Rates
+from paced.words.text import printable
 
 _binary = click.option(
     "--binary", metavar="PATH", help="The Claude Code to measure. Default: `claude` on PATH."

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from paced.claude.text import printable
+from paced import doctor
 from paced.cli.asking import ask_status, json_option
-from paced.install import doctor
+from paced.words.text import printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
 

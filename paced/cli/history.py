@@ -12,15 +12,16 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from paced import times
 from paced.charts import past
-from paced.claude.text import printable
 from paced.cli.asking import ask_status, json_option
 from paced.core.config import ConfigError
 from paced.core.window import FIVE_HOUR, SEVEN_DAY, WindowName
 from paced.history import archive, database, export, pacer, ratio, report
 from paced.history.archive import Archive, PastWindow
-from paced.rpc.shapes import Status
+from paced.shapes import Status
 from paced.store import config_file
+from paced.words.text import printable
 from paced_client import paths
 
 DAY_S = 86400
@@ -184,7 +185,7 @@ def _back_at(windows: list[PastWindow], text: str, now: float) -> int:
             at = datetime.combine(datetime.fromtimestamp(now), clock).timestamp()
             at -= DAY_S * (at > now)
         else:
-            at = datetime.fromisoformat(text.strip()).timestamp()
+            at = times.instant(text, times.local_zone())
     except (ValueError, OverflowError):
         raise click.UsageError(f"--at is {text!r}; use a time such as 14:00 or '2026-01-31 14:00'") from None
     for back, window in enumerate(windows):

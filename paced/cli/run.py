@@ -11,14 +11,15 @@ from typing import Any
 import click
 import msgspec
 
+from paced import times
 from paced.claude import budget_spec, environment
-from paced.claude.text import printable
+from paced.claude.arguments import Arguments, is_claude
 from paced.cli.asking import json_option
 from paced.core import runs
 from paced.core.config import PRIORITIES
 from paced.install.settings import SettingsError
-from paced.run import attended, child, detached, jobs, launch, outcome
-from paced.run.arguments import Arguments, is_claude
+from paced.jobs import attended, child, detached, jobs, launch, outcome
+from paced.words.text import printable
 from paced_client import api
 
 JOB_MAX_WAIT = "8d"
@@ -81,7 +82,7 @@ def _instruction(text: str) -> None:
     "--max-wait",
     metavar="TIME",
     envvar="PACED_MAX_WAIT",
-    callback=_checked_by(environment.duration_s),
+    callback=_checked_by(times.duration_s),
     help="Stop a headless run that would wait longer, such as 30m or 6h.",
 )
 @click.option(
@@ -111,7 +112,7 @@ def _instruction(text: str) -> None:
 @click.option(
     "--grace",
     metavar="TIME",
-    callback=_checked_by(environment.duration_s),
+    callback=_checked_by(times.duration_s),
     help="How long after a reset a job leaves the session to go on by itself.  [default: 2m]",
 )
 @click.option("--cancel", metavar="JOB", help="End a job.")
@@ -161,7 +162,7 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
     if not is_job:
         child.exit_like(attended.run(words, terms))
 
-    grace_s = environment.duration_s(options["grace"]) if options["grace"] else runs.GRACE_S
+    grace_s = times.duration_s(options["grace"]) if options["grace"] else runs.GRACE_S
     due = None if options["session"] is None else detached.plan_resume(options["session"], terms, grace_s)
     most = options["max_resumes"]
     job = jobs.Job(

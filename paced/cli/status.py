@@ -3,9 +3,9 @@ import os
 import click
 import msgspec
 
-from paced.claude import status_text
 from paced.cli.asking import ask_status, json_option
-from paced.run import jobs
+from paced.jobs import jobs
+from paced.words import status as status_text
 
 
 @click.command("status")

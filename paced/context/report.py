@@ -9,7 +9,6 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from paced.claude.text import printable
 from paced.context import share
 from paced.context.audit import Audit, Finding
 from paced.context.ledger import Entry
@@ -17,7 +16,8 @@ from paced.context.levers import Lever
 from paced.context.saving import Saving
 from paced.context.snapshot import Item, Snapshot
 from paced.context.trial import Trial
-from paced.rpc.shapes import Rates
+from paced.shapes import Rates
+from paced.words.text import printable
 
 Lines = Iterator[RenderableType]
 

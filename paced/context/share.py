@@ -2,7 +2,7 @@
 
 import msgspec
 
-from paced.rpc.shapes import Rates
+from paced.shapes import Rates
 
 REQUESTS = 100
 

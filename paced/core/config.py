@@ -2,56 +2,51 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct
 
 Priority = Literal["foreground", "background", "idle"]
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-
-T = TypeVar("T")
 
 
 class ConfigError(ValueError):
     """A setting is wrong. The message names its key and what it may be."""
 
 
-def _between(default: T, low: float, high: float) -> T:
-    return field(default=default, metadata={"range": (low, high)})
-
-
-@dataclass(frozen=True, slots=True)
-class Config:
+class Config(Struct, frozen=True):
     # The gate
-    reserve_pct: float = _between(10.0, 0, 99)
-    max_wait_s: float = _between(6 * 3600.0, 0, 8 * 86400)
-    foreground_s: float = _between(20 * 60.0, 1, 7 * 86400)
+    reserve_pct: Annotated[float, Meta(ge=0, le=99)] = 10.0
+    max_wait_s: Annotated[float, Meta(ge=0, le=8 * 86400)] = 6 * 3600.0
+    foreground_s: Annotated[float, Meta(ge=1, le=7 * 86400)] = 20 * 60.0
     hold_on_credits: bool = False
     notify_command: str = ""
-    folders: dict[str, Priority] = field(default_factory=dict)
+    folders: dict[str, Priority] = {}
     # The verdict and the guard
-    soft_pct: float = _between(85.0, 1, 100)
-    hard_pct: float = _between(93.0, 1, 100)
-    near_reset_min: int = _between(20, 0, 300)
+    soft_pct: Annotated[float, Meta(ge=1, le=100)] = 85.0
+    hard_pct: Annotated[float, Meta(ge=1, le=100)] = 93.0
+    near_reset_min: Annotated[int, Meta(ge=0, le=300)] = 20
     advice: bool = True
-    advice_repeat_min: int = _between(0, 0, 10080)
-    pace_line_min: int = _between(0, 0, 10080)
+    advice_repeat_min: Annotated[int, Meta(ge=0, le=10080)] = 0
+    pace_line_min: Annotated[int, Meta(ge=0, le=10080)] = 0
     # Budgets
     effort_cap: Effort = "medium"
     # History
-    history_days: int = _between(400, 1, 3650)
+    history_days: Annotated[int, Meta(ge=1, le=3650)] = 400
     # The status line
     display: Literal["bar", "number"] = "bar"
     topic: bool = True
     context: bool = True
     model: bool = True
     labels: Literal["en", "zh"] = "en"
-    topic_chars: int = _between(20, 4, 200)
-    bar_width: int = _between(6, 2, 40)
-    width: int = _between(0, 0, 1000)  # 0: the terminal's
+    topic_chars: Annotated[int, Meta(ge=4, le=200)] = 20
+    bar_width: Annotated[int, Meta(ge=2, le=40)] = 6
+    width: Annotated[int, Meta(ge=0, le=1000)] = 0  # 0: the terminal's
     tier: Literal["auto", "full", "compact", "minimal"] = "auto"
     wrap: Literal["auto", "never"] = "auto"
-    margin: int = _between(4, 0, 200)
+    margin: Annotated[int, Meta(ge=0, le=200)] = 4
     badge: bool = True
 
     def folder_priority(self, folder: str, user_home: str) -> Priority | None:
@@ -64,25 +59,35 @@ class Config:
         return found[1]
 
 
-def parse_config(table: Mapping[str, object]) -> Config:
-    known = {spec.name: spec for spec in fields(Config)}
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        if key not in known:
-            raise ConfigError(_unknown(key, value, list(known)))
-        values[key] = _folders(value) if key == "folders" else _checked(known[key], value)
-    config = Config(**values)
+def parse_config(table: Mapping[str, object], base: Config = Config()) -> Config:  # noqa: B008 (it is frozen)
+    """`base`, with the keys of this table in place of its own."""
+    if not table:
+        return base
+    config = msgspec.structs.replace(base, **{key: _checked(key, value) for key, value in table.items()})
     if config.soft_pct > config.hard_pct:
         raise ConfigError(f"soft_pct is {config.soft_pct:g}; use at most hard_pct, {config.hard_pct:g}")
     return config
 
 
-def restyled(config: Config, overrides: Mapping[str, object]) -> Config:
-    """The config with some keys set otherwise, as by a command's flags."""
-    if not overrides:
-        return config
-    checked = parse_config(overrides)
-    return replace(config, **{key: getattr(checked, key) for key in overrides})
+def _checked(key: str, value: object) -> object:
+    if key not in Config.__annotations__:
+        raise ConfigError(_unknown(key, value, list(Config.__annotations__)))
+    if key == "folders":
+        return _folders(value)
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    try:
+        return msgspec.convert(whole, Config.__annotations__[key])
+    except msgspec.ValidationError:
+        raise ConfigError(f"{key} is {value!r}; use {_allowed(Config.__annotations__[key])}") from None
+
+
+def _allowed(annotation: Any) -> str:
+    kind, *rest = get_args(annotation) or [annotation]
+    if isinstance(kind, str):
+        return " or ".join(f'"{choice}"' for choice in (kind, *rest))
+    if rest and isinstance(rest[0], Meta):
+        return f"{'a whole number, ' if kind is int else ''}{rest[0].ge:g}-{rest[0].le:g}"
+    return _allowed(kind) if rest else "true or false" if kind is bool else "text in quotes"
 
 
 def _unknown(key: str, value: object, known: list[str]) -> str:
@@ -90,26 +95,6 @@ def _unknown(key: str, value: object, known: list[str]) -> str:
         return f"[{key}] is not a table of paced's; every key but [folders] goes at the top level"
     close = difflib.get_close_matches(key, known, n=1)
     return f"{key} is not a setting" + (f"; did you mean {close[0]}?" if close else "")
-
-
-def _checked(spec: "Field[Any]", value: object) -> object:
-    if "range" in spec.metadata:
-        low, high = spec.metadata["range"]
-        whole = spec.type is int
-        if type(value) in (int, float) and low <= value <= high:
-            number = float(str(value))
-            if not whole or number.is_integer():
-                return int(number) if whole else number
-        expected = f"{'a whole number, ' if whole else ''}{low:g}-{high:g}"
-    elif choices := get_args(spec.type):
-        if value in choices:
-            return value
-        expected = " or ".join(f'"{choice}"' for choice in choices)
-    elif type(value) is spec.type:
-        return value
-    else:
-        expected = "true or false" if spec.type is bool else "text in quotes"
-    raise ConfigError(f"{spec.name} is {value!r}; use {expected}")
 
 
 def _folders(table: object) -> dict[str, Priority]:

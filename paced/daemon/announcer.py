@@ -10,11 +10,11 @@ from collections import deque
 import anyio
 import structlog
 
-from paced.claude.notices import Speaker
 from paced.core import effects as fx
 from paced.core.state import Hold, Moment
 from paced.daemon.faults import Faults
-from paced.rpc.shapes import Notice
+from paced.shapes import Notice
+from paced.words.notices import Speaker
 
 log = structlog.get_logger()
 

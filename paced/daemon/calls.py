@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from paced.api import jsonrpc
+from paced.api.jsonrpc import Message, Request, Response
 from paced.daemon.engine import Engine
-from paced.rpc import jsonrpc
-from paced.rpc.jsonrpc import Message, Request, Response
-from paced_client import api
+from paced_client import wire
 
 MAX_POLLS_PER_CONNECTION = 256
 TOO_MANY = f"{MAX_POLLS_PER_CONNECTION} long-polls are open on this connection, which is the limit"
@@ -34,7 +34,7 @@ class Calls:
     def answer(self, item: Request | Response, reply: Reply) -> None:
         if not isinstance(item, Request):
             reply.responses.append(item)
-        elif item.id == api.REQUEST_ID and self._has_hung_up():  # it has answered itself from the files
+        elif item.id == wire.REQUEST_ID and self._has_hung_up():  # it has answered itself from the files
             return
         elif (response := self._engine.answer(item)) is None and self.polls < MAX_POLLS_PER_CONNECTION:
             self.polls += 1

@@ -17,10 +17,10 @@ from typing import cast
 import msgspec
 from anyio.abc import TaskGroup
 
+from paced.api import framing, jsonrpc
+from paced.api.jsonrpc import Message
 from paced.daemon.calls import Calls, Reply
 from paced.daemon.engine import Engine
-from paced.rpc import framing, jsonrpc
-from paced.rpc.jsonrpc import Message
 
 MESSAGE_TIMEOUT_S = 10.0  # from a message's first byte to its last, and for a reply to be read
 LINGER_S = 1.0

@@ -9,6 +9,9 @@ from typing import Any
 import anyio
 
 from paced import __version__
+from paced.api import jsonrpc, methods
+from paced.api.call import NOTICES, Call, Params
+from paced.api.jsonrpc import Request, Response, RpcError
 from paced.core import machine
 from paced.core.effects import Wake
 from paced.core.events import Event, Tick
@@ -18,10 +21,7 @@ from paced.daemon.faults import Faults
 from paced.daemon.recorder import Recorder
 from paced.daemon.saver import Saver
 from paced.daemon.sources import Sources
-from paced.rpc import jsonrpc, methods
-from paced.rpc.call import NOTICES, Call, Params
-from paced.rpc.jsonrpc import Request, Response, RpcError
-from paced.rpc.shapes import DaemonView
+from paced.shapes import DaemonView
 from paced.store.state_file import Stored
 
 BUSY_TICK_S = 1.0  # while anyone waits

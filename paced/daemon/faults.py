@@ -5,7 +5,7 @@ import traceback
 
 import structlog
 
-from paced.rpc.shapes import Fault
+from paced.shapes import Fault
 
 log = structlog.get_logger()
 

@@ -1,17 +1,17 @@
 """Takes possession of the state folder: its lock, its state file and its socket."""
 
 import contextlib
-import fcntl
 import os
 import socket
 import stat
 import time
+from pathlib import Path
 from typing import IO
 
 from paced.daemon.faults import Faults
 from paced.store import state_file
 from paced.store.state_file import Stored
-from paced_client import launch, paths
+from paced_client import launch, locks, paths
 
 LOCK_PATIENCE_S = 0.25  # a client that asks who holds the lock holds it itself for an instant
 BACKLOG = 1024
@@ -46,18 +46,11 @@ def lock() -> IO[str]:
         raise CannotStartError(
             f"{paths.home()} cannot be written: {error.strerror}. Fix it, or set PACED_HOME"
         ) from None
-    give_up_at = time.monotonic() + LOCK_PATIENCE_S
-    while True:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            if time.monotonic() > give_up_at:
-                with file:
-                    raise AlreadyRunningError(
-                        f"paced is already running, as pid {file.read().strip()}"
-                    ) from None
-            time.sleep(0.01)
+    if not locks.take(file.fileno(), LOCK_PATIENCE_S):
+        with file:
+            raise AlreadyRunningError(f"paced is already running, as pid {file.read().strip()}")
+    for draft in Path(paths.home()).glob(".state.json.*"):  # left by a daemon that was killed while saving
+        draft.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # a full disk
         os.ftruncate(file.fileno(), os.write(file.fileno(), b"%d\n" % os.getpid()))
     return file

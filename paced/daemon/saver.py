@@ -7,10 +7,10 @@ from collections.abc import Callable
 import anyio
 import anyio.to_thread
 
+from paced.api import views
 from paced.core.state import Moment
 from paced.daemon.faults import Faults
-from paced.rpc import views
-from paced.store import state_file, text_file
+from paced.store import files, state_file
 from paced.store.state_file import Stored
 from paced_client import paths
 
@@ -39,7 +39,7 @@ class Saver:
 
     def mend(self) -> None:
         """Write again if the last write failed, or someone has changed or deleted the file."""
-        if self.problem or text_file.stamp(self._path) != self._stamp:
+        if self.problem or files.stamp(self._path) != self._stamp:
             self.soon()
 
     async def keep_saving(self) -> None:
@@ -71,11 +71,11 @@ class Saver:
             try:
                 if not self.owns_home():  # it may be another daemon's by now
                     raise OSError(0, "its folder or lock has been deleted")
-                text_file.replace(self._path, raw, durable=True)
+                files.replace(self._path, raw)
             except OSError as error:
                 self.problem = f"{self._path} cannot be written: {error.strerror}"
             else:
-                self.problem, self._stamp = None, text_file.stamp(self._path)
+                self.problem, self._stamp = None, files.stamp(self._path)
 
     def _report(self) -> bool:
         if problem := self.problem:

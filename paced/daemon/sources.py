@@ -11,7 +11,7 @@ from paced.core.config import ConfigError
 from paced.core.events import Event, MonitorWrote, Tick
 from paced.daemon.faults import Faults
 from paced.daemon.saver import Saver
-from paced.store import config_file, inbox, monitor_file, text_file
+from paced.store import config_file, files, inbox, monitor_file
 from paced.store.state_file import Stored
 from paced_client import paths
 
@@ -52,7 +52,7 @@ class Sources:
         """Take in whichever of the config, the inbox and the monitor's file has changed."""
         config = self._stored.config
         for path, load in self._loaders.items():
-            stamp = text_file.stamp(path)
+            stamp = files.stamp(path)
             if path not in self._stamps or stamp != self._stamps[path]:
                 self._stamps[path] = stamp
                 if stamp and abs(time.time() - stamp[1] / 1e9) < RACY_S:
@@ -66,7 +66,7 @@ class Sources:
             self._saver.soon()
 
     def _load_config(self) -> None:
-        path, stamp = paths.config_file(), text_file.stamp(paths.config_file())
+        path, stamp = paths.config_file(), files.stamp(paths.config_file())
         if stamp and stamp[2]:
             self._emptied_at = None
         elif self._emptied_at is None:
@@ -100,7 +100,7 @@ class Sources:
     def _drain_inbox(self) -> bool:
         """Returns whether it held any file."""
         with inbox.locked(0) as held:
-            found = {path: text_file.stamp(str(path)) for path in inbox.files(paths.inbox_dir())}
+            found = {path: files.stamp(str(path)) for path in inbox.found_in(paths.inbox_dir())}
             if not found or not self._saver.owns_home():
                 return False
             entries, done = inbox.read(list(found)), set(self._stored.drained)
@@ -116,6 +116,6 @@ class Sources:
                 for path, stamp in found.items():
                     with contextlib.suppress(OSError):
                         # A client writes anyway once it tires of waiting for the lock.
-                        if text_file.stamp(str(path)) == stamp:
+                        if files.stamp(str(path)) == stamp:
                             path.unlink()
         return True

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import paced
 import paced_client
-from paced.install import files, layout
+from paced.install import layout
+from paced.store import files
 
 MODE = 0o755
 MAX_SHEBANG_BYTES = 127  # Linux before 5.1 cuts the rest off

@@ -8,7 +8,8 @@ Claude Code loads a plugin that it finds in `skills/` of its config folder. A li
 from dataclasses import dataclass
 from pathlib import Path
 
-from paced.install import files, launcher, layout, record, settings
+from paced.install import launcher, layout, record, settings
+from paced.store import files
 
 LINKED_ID = "paced@skills-dir"
 SCRIPT = Path("scripts/paced-client")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from paced.install import files, layout
+from paced.install import layout
+from paced.store import files
 
 
 class Wiring(msgspec.Struct, frozen=True):

@@ -20,8 +20,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from paced.install import files
 from paced.install.splice import dump_line, splice
+from paced.store import files
 
 Data = dict[str, Any]
 Edit = Callable[[Data], None]

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from paced import __version__
-from paced.install import files, launcher, layout, plugin, record, service, settings, status_line
+from paced.install import launcher, layout, plugin, record, service, settings, status_line
 from paced.install.steps import InstallError, Plan, Step
+from paced.store import files
 from paced_client import api, launch, paths
 
 

@@ -8,8 +8,9 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from paced.install import files, layout, plugin, record, service, settings, status_line
+from paced.install import layout, plugin, record, service, settings, status_line
 from paced.install.steps import Plan, Step
+from paced.store import files
 from paced_client import api, launch, paths
 
 

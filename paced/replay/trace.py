@@ -5,10 +5,10 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from functools import partial
 from typing import IO, Any, NamedTuple
 
+from paced import times
 from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 
 MAX_BYTES = 200_000_000
@@ -153,21 +153,16 @@ def _dollars(cell: str, decimal_comma: bool) -> float:
 
 def _time(cell: str) -> float:
     advice = "use epoch seconds, or a time with its zone, such as 2026-01-31T09:00:00Z"
-    if ":" in cell:
-        try:
-            moment = datetime.fromisoformat(cell.upper().replace(" UTC", "Z"))
-        except ValueError:
-            raise ValueError(advice) from None
-        if moment.tzinfo is None:
-            raise ValueError(f"it names no time zone; {advice}")
-        at = moment.timestamp()
-    elif _ROUNDED_TIME.fullmatch(cell):
+    if _ROUNDED_TIME.fullmatch(cell):
         raise ValueError(
             "a spreadsheet has rounded it; format the column as a plain number and save it again"
         )
-    else:
-        at = _number(cell, advice)
-        at = at / 1000 if at >= 1000 * EARLIEST_AT else at
+    try:
+        at = times.instant(cell if ":" in cell else _number(cell, advice), None)
+    except times.NoZoneError as error:
+        raise ValueError(f"{error}; {advice}") from None
+    except ValueError:
+        raise ValueError(advice) from None
     if not EARLIEST_AT <= at < LATEST_AT:
         raise ValueError(advice)
     return at

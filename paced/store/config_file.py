@@ -2,24 +2,23 @@
 
 import contextlib
 import tomllib
-from dataclasses import replace
 from typing import Any
 
-from paced.claude.text import printable
 from paced.core.config import Config, ConfigError, parse_config
-from paced.store import text_file
+from paced.store import files
+from paced.words.text import printable
 from paced_client import paths
 
 
 def _table() -> dict[str, Any]:
-    return tomllib.loads(text_file.read(paths.config_file())[0].decode("utf-8-sig"))
+    return tomllib.loads(files.read(paths.config_file())[0].decode("utf-8-sig"))
 
 
 def completed(stored: Config) -> Config:
     """The last good settings from state.json, with the two that it leaves out taken from a rejected file."""
     for key in ("folders", "notify_command"):
         with contextlib.suppress(OSError, ValueError, RecursionError, KeyError):
-            stored = replace(stored, **{key: getattr(parse_config({key: _table()[key]}), key)})
+            stored = parse_config({key: _table()[key]}, stored)
     return stored
 
 

@@ -5,10 +5,8 @@ daemon. The daemon takes them in and deletes them.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +15,8 @@ from typing import get_args
 import msgspec
 
 from paced.core import events as ev
-from paced.store import text_file
-from paced_client import paths
+from paced.store import files
+from paced_client import locks, paths
 
 MAX_ENTRIES = 200  # in a file, before it is thinned
 MAX_ORDERS = 2000  # holds, budgets, priorities and leases, which are never thinned away
@@ -53,23 +51,12 @@ def locked(patience_s: float) -> Iterator[bool]:
         yield False
         return
     try:
-        give_up_at = time.monotonic() + patience_s
-        while not (held := _try_lock(descriptor)) and time.monotonic() < give_up_at:
-            time.sleep(0.005)
-        yield held
+        yield locks.take(descriptor, patience_s)
     finally:
         os.close(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
-
-
-def files(folder: str) -> list[Path]:
+def found_in(folder: str) -> list[Path]:
     with contextlib.suppress(OSError):
         return sorted(Path(folder).glob("*.jsonl"))
     return []
@@ -102,7 +89,7 @@ def append(folder: str, event: ev.Event, place: int, at: float) -> None:
         entries = _standing(entries, at) if is_order else _latest(entries)
     if len(entries) >= MAX_ORDERS and not isinstance(event, ev.Release | ev.EndLease):
         raise OSError(0, f"{MAX_ORDERS} changes are waiting for the daemon, which is the limit")
-    if not entries and len(found := files(folder)) >= MAX_FILES:
+    if not entries and len(found := found_in(folder)) >= MAX_FILES:
         min((each for each in found if each.name != _ORDERS_FILE), key=os.path.getmtime).unlink()
     entries.append(Entry(os.urandom(6).hex(), place, at, event))
     _write(path, entries, durable=is_order)
@@ -145,4 +132,4 @@ def _write(path: Path, entries: list[Entry], durable: bool) -> None:
         }
         for each in entries
     )
-    text_file.replace(str(path), msgspec.json.Encoder().encode_lines(lines), durable)
+    files.replace(str(path), msgspec.json.Encoder().encode_lines(lines), durable=durable)

@@ -5,7 +5,7 @@ from typing import Any
 
 from paced.claude import monitor
 from paced.core.events import Snapshot
-from paced.store import text_file
+from paced.store import files
 
 
 class UnreadableError(Exception):
@@ -13,10 +13,10 @@ class UnreadableError(Exception):
 
 
 def read_object(
-    path: str, max_bytes: int = text_file.MAX_FILE_BYTES, may_wait: bool = False
+    path: str, max_bytes: int = files.MAX_FILE_BYTES, may_wait: bool = False
 ) -> tuple[dict[str, Any], float]:
     try:
-        raw, written_at = text_file.read(path, max_bytes, may_wait)
+        raw, written_at = files.read(path, max_bytes, may_wait)
         content = json.loads(raw)
     except OSError as error:
         raise UnreadableError(f"{path} cannot be read: {error.strerror}") from None

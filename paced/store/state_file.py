@@ -1,6 +1,5 @@
 """state.json: the daemon's memory across restarts, and what clients read when the socket fails."""
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -58,5 +57,7 @@ def decode(raw: bytes, path: str) -> Stored:
 
 
 def encode(stored: Stored) -> bytes:
-    private = replace(stored.config, folders={}, notify_command="")  # these name the user's folders
+    private = msgspec.structs.replace(
+        stored.config, folders={}, notify_command=""
+    )  # these name the user's folders
     return msgspec.json.encode(msgspec.structs.replace(stored, config=private))

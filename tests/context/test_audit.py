@@ -4,7 +4,7 @@ from paced.claude import payloads
 from paced.context import probe, share, snapshot
 from paced.context.share import Estimate
 from paced.context.snapshot import Item
-from paced.rpc.shapes import Rates
+from paced.shapes import Rates
 from tests.harness import is_running, wait_until
 from tests.harness.prices import PRICES
 

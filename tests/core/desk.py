@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from paced.api import methods
+from paced.api.call import Call
 from paced.core import machine
 from paced.core.config import Config
 from paced.core.effects import WindowReset
 from paced.core.state import Moment, State
-from paced.rpc import methods
-from paced.rpc.call import Call
 
 START = 1_800_000_000.0
 R = START + 2 * 3600  # the five-hour reset

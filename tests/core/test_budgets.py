@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paced.api.jsonrpc import RpcError
 from paced.claude import budget_spec
 from paced.core import runs
 from paced.core.events import BudgetSpec
-from paced.rpc.jsonrpc import RpcError
+from paced.words import budget as budget_text
 from tests.core.desk import HEADLESS, Desk
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -71,7 +72,7 @@ def test_any_text_is_a_sane_budget_that_reads_back_or_a_clear_error(text):
     with contextlib.suppress(ValueError):
         spec = budget_spec.parse(text)
         assert spec.amount is None or 0 < spec.amount <= (100 if spec.window else budget_spec.MAX_USD)
-        again = budget_spec.parse(budget_spec.name(spec))
+        again = budget_spec.parse(budget_text.name(spec))
         assert (again.window, again.amount) == (spec.window, pytest.approx(spec.amount, abs=0.005))
 
 

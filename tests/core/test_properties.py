@@ -5,7 +5,7 @@ import random
 import msgspec
 import pytest
 
-from paced import offline
+from paced.fallback import calls as offline
 from paced.store import state_file
 from tests.core.desk import HEADLESS, Desk, R
 

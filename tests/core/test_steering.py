@@ -2,7 +2,7 @@
 
 import pytest
 
-from paced.rpc.jsonrpc import RpcError
+from paced.api.jsonrpc import RpcError
 from tests.core.desk import HEADLESS, Desk, R, W
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from paced import offline
+from paced.fallback import calls as offline
 from tests.core.desk import START, Desk, R, W
 
 CASES = Path(__file__).parents[3] / "shared/peers/verdict-cases.jsonl"

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from paced.cli.asking import ask_status
-from paced.install.doctor import answer
-from paced_client import api
+from paced.doctor import answer
+from paced_client import api, wire
 from tests.harness import wait_until
 
 
@@ -106,6 +106,7 @@ def test_a_blocked_socket_is_put_down_to_the_sandbox(here, monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(api, "ask_daemon", blocked)
+    monkeypatch.setattr(wire, "ask_daemon", blocked)
     finding = answer.check_daemon(ask_status())
     assert finding.state == "warning" and "sandbox" in finding.detail
 

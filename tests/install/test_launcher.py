@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from paced.install import files, launcher, plugin
+from paced.install import launcher, plugin
+from paced.store import files
 
 
 def write(machine, python, folders):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from paced.install import files, layout, service
+from paced.install import layout, service
+from paced.store import files
 from tests.harness import need
 from tests.harness.processes import lock_holder
 

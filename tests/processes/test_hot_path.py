@@ -25,7 +25,10 @@ EVENTS = (
     "SessionEnd",
     "Novel",
 )
-OURS = {"paced_client", *(f"paced_client.{name}" for name in ("main", "api", "codec", "paths", "stdio"))}
+OURS = {
+    "paced_client",
+    *(f"paced_client.{name}" for name in ("main", "api", "wire", "codec", "paths", "stdio")),
+}
 ODD_VALUES = (
     "null", "true", '""', '"50"', "[]", "{}", "-1", "201", "1800000000", "1e999", "-1e999", "NaN", "Infinity",
     "9" * 400, '"\\ud83d"', '"\\u001b[2J\\u0000"', '"2027-13-45"', '"0001-01-01T00:00+23:59"', "[" * 50 + "]" * 50,
@@ -93,7 +96,7 @@ def test_the_hot_path_imports_only_its_own_modules_and_two_c_ones(shared, comman
         return {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
 
     found = wait_until(
-        lambda: "paced.offline" not in (names := imported(shared.launcher, *command)) and names
+        lambda: "paced.fallback" not in (names := imported(shared.launcher, *command)) and names
     )
     expected = OURS | {f"paced_client.{name}" for name in more} | {"_json", "_socket"}
     assert found - imported("-c", "pass") == expected

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from paced.api.jsonrpc import MAX_BATCH, MAX_DEPTH, MAX_MESSAGE_BYTES
 from paced.core.sessions import MAX_SESSIONS
 from paced.daemon.calls import MAX_POLLS_PER_CONNECTION
-from paced.rpc.jsonrpc import MAX_BATCH, MAX_DEPTH, MAX_MESSAGE_BYTES
 from tests.harness.waiting import wait_until
 from tests.processes.home import BACKGROUND, five_hour_pct, hook_input, request, stays_held
 

@@ -10,7 +10,7 @@ import time
 import aiorpcx
 import pytest
 
-from paced.rpc.methods import METHODS
+from paced.api.methods import METHODS
 from tests.harness.tools import need
 from tests.processes.home import Home, five_hour_pct, request
 

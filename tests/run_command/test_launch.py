@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from paced.run.arguments import Arguments
+from paced.claude.arguments import Arguments
 from tests.run_command.conftest import started
 
 

@@ -1,0 +1,187 @@
+"""Methods for Claude Code's status line and classic hooks."""
+
+import contextlib
+import math
+import textwrap
+from dataclasses import replace
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from paced.api.call import Call, Params, WaitSeconds
+from paced.claude import environment, hooks, payloads, values
+from paced.core import accounts, meter, requests, runs, sessions, usage, verdict
+from paced.core import events as ev
+from paced.core.config import ConfigError, parse_config
+from paced.core.control import Welcome
+from paced.core.effects import Reason
+from paced.core.state import Moment, Refusal, Session
+from paced.core.window import FIVE_HOUR, PACED_WINDOWS, SEVEN_DAY, Window
+from paced.shapes import HookAnswer, Line
+from paced.words import budget as budget_text
+from paced.words import line
+from paced.words.notices import Speaker
+
+
+class PushParams(Params):
+    payload: Annotated[dict[str, Any], Meta(description="What Claude Code gave the status line.")]
+    wrapped: Annotated[bool, Meta(description="Answer with a badge for the user's own line.")] = False
+    style: Annotated[dict[str, Any], Meta(description="Overrides of the status line's settings.")] = {}
+
+
+class HookParams(Params):
+    payload: Annotated[dict[str, Any], Meta(description="What Claude Code gave the hook.")]
+    has_subagents: Annotated[bool, Meta(description="At Stop, whether any is still running.")] = False
+    known: Reason | None = None
+    held_until_at: float | None = None
+    withdraw: bool = False
+    wait_s: WaitSeconds = 0
+
+
+def push(call: Call, params: PushParams) -> Line:
+    """Take in a status-line payload, and answer with the line to show."""
+    payload, folder = params.payload, payloads.folder(params.payload)
+    caller, speaker = call.identify(params, payload.get("session_id"), folder)
+    topic = payloads.label(payload.get("session_name"), folder)
+    if payload:
+        caller = caller if caller.session else replace(caller, session=f"unnamed-{caller.directory[:8]}")
+        with contextlib.suppress(Refusal):  # past the limit on sessions, it still gets its line
+            call.apply(payloads.push(payload, caller))
+            call.label(caller, topic, replace=True)
+    try:
+        config = parse_config(params.style, call.m.config)
+    except ConfigError as error:
+        return Line(f"paced: {error}")
+    left_pct, model = (
+        values.left_pct(values.table(payload.get("context_window"))),
+        values.table(payload.get("model")),
+    )
+    view = replace(
+        _line_view(call.m, caller),
+        topic=topic,
+        context_pct=None if left_pct is None else 100 - left_pct,
+        model=values.text(model.get("display_name")),
+        effort=values.text(values.table(payload.get("effort")).get("level")),
+        offline=call.source != "daemon",
+    )
+    colour, columns = not params.env.get("NO_COLOR"), params.env.get("COLUMNS", "")
+    if params.wrapped:
+        return Line(line.badge(view, config, colour))
+    width = int(columns) if columns.isascii() and columns.isdigit() and len(columns) < 6 else 0
+    rows = [line.render(view, config, width or None, colour)]
+    session = call.m.state.sessions.get(caller.session or "")
+    if session and session.hold and session.route == "hook":  # a waiting hook has no other way to speak
+        rows += textwrap.wrap(speaker.held(session, session.hold), max(20, (width or 200) - config.margin))
+    return Line("\n".join(rows))
+
+
+def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
+    session = m.state.sessions.get(caller.session or "")
+    hold, reading = session.hold if session else None, meter.tightest(m, session) if session else None
+    view = line.LineView(
+        held=hold is not None or bool(session and sessions.is_held_by_hand(m, session)),
+        held_for_s=hold.until_at - m.now if hold and hold.until_at else None,
+        budget=budget_text.left(reading) if reading else None,
+    )
+    if not sessions.is_paced(m, caller):
+        return view
+    account = accounts.find(m, caller)
+    live, busy = usage.live(m, usage.standing(m, account)), usage.activity(m, account)
+    outlook = usage.forecasts(m, account, {n: w for n, w in live.items() if n == FIVE_HOUR}, busy).get(
+        FIVE_HOUR
+    )
+    word = verdict.decide(m, usage.standing(m, account, math.inf), outlook).verdict
+    line_pct = sessions.line_pct(m, session) if session else 100 - m.config.reserve_pct
+    return replace(
+        view,
+        five_hour=_gauge(m, live.get(FIVE_HOUR)),
+        seven_day=_gauge(m, live.get(SEVEN_DAY)),
+        verdict=None if word == "NO-DATA" else word,
+        in_reserve=any(name in live and live[name].used_pct >= line_pct for name in PACED_WINDOWS),
+        working=busy.working,
+    )
+
+
+def _gauge(m: Moment, window: Window | None) -> line.Gauge | None:
+    if window is None:
+        return None
+    stale = m.now - window.seen_at > usage.MAX_AGE_S
+    if not usage.has_reset(window, m.now):
+        return line.Gauge(window.used_pct, stale=stale)
+    return line.Gauge(window.used_pct, window.elapsed_pct(m.now), window.ends_at - m.now, stale)
+
+
+def hook(call: Call, params: HookParams) -> HookAnswer:
+    """Take in a classic hook's input. At PreToolUse this is the gate, for a session without the mod."""
+    payload = params.payload
+    caller, speaker = call.identify(params, payload.get("session_id"), payload.get("cwd"))
+    if caller.session is None:
+        return HookAnswer()
+    call.label(
+        caller, payloads.label(None, params.env.get("CLAUDE_PROJECT_DIR") or values.text(payload.get("cwd")))
+    )
+    agent = environment.identifier(payload.get("agent_id")) or ev.MAIN
+    session = call.m.state.sessions.get(caller.session)
+    hooked = session is not None and session.route == "hook"
+    match payload.get("hook_event_name"):
+        case "PreToolUse" if params.withdraw:
+            call.apply(ev.Withdraw(caller, agent))
+        case "PreToolUse":
+            return _before_tool(
+                call, params, speaker, ev.Admit(caller, agent, "", "hook", held_until_at=params.held_until_at)
+            )
+        case "UserPromptSubmit":
+            welcome: Welcome = call.apply(ev.Prompt(caller, hooks.is_by_person(payload), "hook"))
+            if welcome.refusal:
+                reason = speaker.stopped(call.m.state.sessions[caller.session], welcome.refusal)
+                return _ending(caller, hooks.refuse_prompt(reason), reason)
+            return HookAnswer(hooks.with_context("UserPromptSubmit", speaker.advice(welcome.advice)))
+        case "SessionStart":
+            call.apply(ev.Start(caller, compacted=agent if payload.get("source") == "compact" else None))
+            problems = " ".join(
+                f"paced ignores {each}." for each in speaker.problems if "PACED_BUDGET" not in each
+            )
+            return HookAnswer(hooks.for_the_user(problems), notice=problems if caller.headless else None)
+        case "Stop" | "SubagentStop" if hooked:
+            return _after_turn(call, params, ev.Withdraw(caller, agent, done=True))
+        case "SessionEnd":
+            call.apply(ev.End(caller, cleared=payload.get("reason") == "clear"))
+        case "StopFailure":
+            if payload.get("error") == "rate_limit":
+                call.apply(ev.Refused(caller))
+            if hooked:
+                call.apply(ev.Withdraw(caller, agent, done=True))
+    return HookAnswer()
+
+
+def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswer:
+    if not params.known:
+        call.apply(event)
+    session = call.m.state.sessions[event.caller.session or ""]
+    if params.has_subagents and requests.awaits_subagents(call.m, session):
+        call.wait_for = requests.ticket_key(session.id, ev.MAIN)
+        return HookAnswer(waiting="queue")
+    return HookAnswer(end_run=runs.ends_now(session))
+
+
+def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Admit) -> HookAnswer:
+    admission: requests.Admission = call.apply(event)
+    session: Session = call.m.state.sessions[event.caller.session or ""]
+    hold = admission.hold
+    if hold is None:
+        return HookAnswer(hooks.with_context("PreToolUse", speaker.advice(admission.advice)))
+    if admission.action == "stop":
+        reason = speaker.stopped(session, hold)
+        answer = _ending(event.caller, hooks.stop_at_tool(reason), reason)
+        if runs.ends_when_quiet(session):
+            answer.end_run = runs.ends_now(session)
+        return answer
+    if hold.reason == params.known:
+        call.wait_for = requests.ticket_key(session.id, event.agent)
+    news = event.caller.headless and hold.reason not in (params.known, "queue")
+    notice = f"[paced] {speaker.held(session, hold)}" if news else None
+    return HookAnswer(waiting=hold.reason, until_at=hold.until_at, notice=notice)
+
+
+def _ending(caller: ev.Caller, output: object, reason: str) -> HookAnswer:
+    return HookAnswer(output, notice=reason if caller.headless else None, end_run=caller.headless)

@@ -1,0 +1,66 @@
+"""What became of a run's sessions."""
+
+import contextlib
+import os
+import sys
+
+import msgspec
+
+from paced.core import runs
+from paced.core.events import Terms
+from paced.core.window import Reading, WindowName
+from paced.shapes import HoldView, SessionView, Status
+from paced.words.amounts import clock
+from paced.words.text import printable
+from paced_client import api
+
+EXIT_STOPPED = 75  # EX_TEMPFAIL
+
+Stop = tuple[SessionView, HoldView]
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):  # the terminal may have gone
+        print(f"[paced] {printable(text)}", file=sys.stderr, flush=True)
+
+
+def when(at: float, now: float) -> str:
+    return clock(at, now, os.environ.get("TZ"))
+
+
+def status() -> Status:
+    return msgspec.convert(api.call("status"), Status)
+
+
+def readings(found: Status) -> dict[WindowName, Reading]:
+    return {name: Reading(each.used_pct, each.resets_at) for name, each in found.windows.items()}
+
+
+def line_pct(found: Status, terms: Terms) -> float:
+    return 100 - (found.reserve_pct if terms.reserve_pct is None else terms.reserve_pct)
+
+
+def sessions(found: Status, terms: Terms) -> list[SessionView]:
+    """Each process's latest session, since `/clear` leaves the one before it behind."""
+    own = (each for each in found.sessions if f"{each.run}.".startswith(f"{terms.run}."))
+    return list({each.pid or each.id: each for each in sorted(own, key=lambda each: each.seen_at)}.values())
+
+
+def in_state(state: str, found: Status, terms: Terms) -> list[Stop]:
+    return [(each, each.hold) for each in sessions(found, terms) if each.state == state and each.hold]
+
+
+def stops(found: Status, terms: Terms) -> list[Stop]:
+    return [
+        (session, hold)
+        for session, hold in in_state("stopped", found, terms)
+        if runs.is_our_stop(hold.reason, session.headless, terms.at_reserve)
+    ]
+
+
+def report(stop: Stop, now: float) -> None:
+    session, hold = stop
+    say(f"Stopped session {session.id[:8]}: {hold.why}.")
+    say(f"To resume: {session.resume}")
+    if runs.passes_with_time(hold.reason, hold.window) and hold.until_at and hold.until_at > now:
+        say(f"Or unattended, after {when(hold.until_at, now)}: paced run --resume-at-reset {session.id[:8]}")

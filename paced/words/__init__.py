@@ -1,0 +1,1 @@
+"""Every sentence that a person or a model is shown, and the status line."""

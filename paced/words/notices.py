@@ -1,0 +1,145 @@
+"""What a person or a model is told about holds, stops and pressure."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from paced.core import meter, sessions
+from paced.core.budgets import POOL
+from paced.core.guard import Advice
+from paced.core.state import Hold, Moment, Session
+from paced.core.window import WindowName
+from paced.words import budget as budget_text
+from paced.words.amounts import clock, dollars, pct, span
+
+_WINDOWS: dict[WindowName | None, str] = {"five_hour": "5-hour", "seven_day": "weekly", None: "usage"}
+
+
+def resume_command(session: Session) -> str:
+    """A pool has to be named again. And with no `paced setup`, only a run would enforce a run's budget."""
+    terms, plain = session.caller.terms, f"claude --resume {session.id}"
+    if terms.pool:
+        return f"paced run --pool {shlex.quote(terms.pool)} -- {plain}"
+    return f"paced run -- {plain}" if terms.run and session.budget else plain
+
+
+@dataclass(frozen=True, slots=True)
+class Speaker:
+    """Puts the core's findings into words, for one caller."""
+
+    m: Moment
+    env: Mapping[str, str]
+    problems: tuple[str, ...] = ()
+
+    def _clock(self, at: float) -> str:
+        return clock(at, self.m.now, self.env.get("TZ"))
+
+    def why(self, hold: Hold) -> str:
+        window = f"the {_WINDOWS[hold.window]} window"
+        used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
+        match hold.reason:
+            case "queue":
+                return "waiting for the requests in flight to show their cost"
+            case "reserve":
+                return f"{window} has reached the reserve{used}"
+            case "pace":
+                return f"idle priority, and the week is ahead of its pace{used}"
+            case "limit":
+                return f"{window} is full"
+            case "retry":
+                return "a request was refused for a usage limit that no visible window shows"
+            case "manual":
+                return "`paced hold` was run"
+            case "no_pool":
+                pool = (hold.budget or "").removeprefix(POOL)
+                return f"there is no pool named {pool!r}; create it with `paced budget --pool NAME SPEC`"
+            case "no_meter":
+                return self._why_unmetered(hold)
+            case "budget" if hold.budget in self.m.state.budgets:
+                spend = budget_text.spend(meter.read(self.m, hold.budget))
+                cost = f" (up to {dollars(hold.request_usd)})" if hold.request_usd else ""
+                return f"the budget has no room for another request{cost}, with {spend} spent"
+            case "budget":
+                return f"the budget is bounded by {window}, which has no room for another request{used}"
+
+    def why_and_cure(self, session: Session, hold: Hold) -> str:
+        """A spent budget outlasts a resume, even one that names it again, so say what renews it."""
+        if hold.reason != "budget" or hold.budget is None:
+            return self.why(hold)
+        pool = budget_text.pool(hold.budget)
+        owner = f"--pool {shlex.quote(pool)}" if pool else f"--session {session.id[:8]}"
+        return f"{self.why(hold)}; `paced budget {owner} SPEC` starts it afresh"
+
+    def _why_unmetered(self, hold: Hold) -> str:
+        budget = self.m.state.budgets.get(hold.budget or "")
+        if budget is None:
+            found = (problem for problem in self.problems if problem.startswith("PACED_BUDGET"))
+            return next(found, "PACED_BUDGET is not a budget").rstrip(".")
+        cause = "paced's mod must be running (Claude Code 2.1.288 or later)"
+        windows = ", and a window needs a subscription that reports it" if budget.spec.window else ""
+        return f"the budget cannot be enforced: {cause}{windows}"
+
+    def until(self, hold: Hold) -> str:
+        if hold.until_at is None:
+            return "until released"
+        return f"until {self._clock(hold.until_at)} ({span(hold.until_at - self.m.now)})"
+
+    def held(self, session: Session, hold: Hold) -> str:
+        """Why, until when and how to lift it."""
+        lift = f"`paced release {session.id[:8]}`"
+        if not session.caller.headless:
+            lift = "/paced go" if session.route == "mod" else lift
+            lift = f"type a prompt, or {lift}" if session.caller.terms.at_reserve == "wait" else lift
+        return f"Held {self.until(hold)}: {self.why(hold)}. To go on now: {lift}."
+
+    def question(self, hold: Hold) -> str:
+        why = self.why(hold)
+        return f"{why[0].upper()}{why[1:]}. Spend the reserve {self.until(hold)}?"
+
+    def stopped(self, session: Session, hold: Hold) -> str:
+        own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
+        by_command = own and not session.caller.headless
+        parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]
+        if hold.until_at and hold.reason != "retry":
+            parts.append(f"That lasts {self.until(hold)}.")
+            too_long = hold.until_at - self.m.now > sessions.max_wait_s(self.m, session)
+            chosen = session.caller.terms.at_reserve == "stop" or hold.reason == "budget"
+            if session.caller.headless and too_long and not chosen:
+                parts.append("The wait would be longer than max_wait_s allows.")
+        if session.grants:
+            parts.append("Treat whatever was not reported as complete and verified as unfinished.")
+        if by_command:
+            parts.append("To go on: `/paced budget off`, or a new budget.")
+        elif session.grants or hold.until_at:
+            parts.append(f"To resume: {resume_command(session)}")
+        return " ".join(parts)
+
+    def advice(self, found: tuple[Advice, ...]) -> str:
+        return "\n".join(map(self._advise, found))
+
+    def _advise(self, advice: Advice) -> str:
+        if advice.budget:
+            if advice.kind == "protocol":
+                return budget_text.PROTOCOL.format(budget=budget_text.title(advice.budget))
+            return budget_text.meter(advice.budget)
+        resets = f", resets {self._clock(advice.resets_at)}" if advice.resets_at else ""
+        situation = f"[paced] The {_WINDOWS[advice.window]} window is at {pct(advice.used_pct or 0)}{resets}."
+        line = pct(advice.line_pct or 0)
+        at_limit = (
+            "At the limit, work waits for the reset." if advice.survives else "Then report where it stands."
+        )
+        return (
+            f"{situation} "
+            + {
+                "pace": "No action is needed.",
+                "soft": "Wind down: finish what is in hand, and start nothing large.",
+                "burn": f"At this rate it is full in {span(advice.wall_in_s or 0)}. Save progress; add no subagents.",
+                "carry_on": "The reset is minutes away, so carry on.",
+                "hard": f"Wrap up: finish this step, save progress, and start nothing new. {at_limit}",
+                "checkpoint": f"Near {line} paced pauses this work, and resumes it by itself after the reset. "
+                "Checkpoint your progress now, then carry on.",
+                "wrap_up": f"Near {line} paced ends this run. Save progress and note what is unfinished now.",
+                "instruction": f"That is the user's reserve. Their instruction: {self.env.get('PACED_PAUSE_PROMPT', '')}",
+                "credits": "Requests still succeed, so this session is spending paid usage credits. Tell the user.",
+            }[advice.kind]
+        )

@@ -1,0 +1,88 @@
+"""`paced status` and `/paced`, as plain text."""
+
+from paced.shapes import AccountView, SessionView, Status
+from paced.words import forecast as forecast_text
+from paced.words.amounts import clock, dollars, pct, span
+from paced.words.text import display_width, shorten
+
+LABEL_COLUMNS = 24
+_WINDOWS = {"five_hour": "5h", "seven_day": "7d", "model_weekly": "model"}
+
+
+def render(status: Status, zone: str | None, own_session: str | None = None) -> str:
+    lines = [status.source_note[0].upper() + status.source_note[1:] + "."] if status.source_note else []
+    if status.daemon and status.daemon.config_error:
+        lines.append(f"{status.daemon.config_error}. Keeping the previous settings.")
+    if not status.accounts:
+        lines.append(
+            "Usage is unknown: no window has a reading. The next response in any session brings one."
+        )
+    for account in status.accounts:
+        lines += _account(status, account, zone)
+    if status.hold_all:
+        lines.append("Every session is held by `paced hold`; `paced release --all` lifts it.")
+    shown = [session for session in status.sessions if session.state != "ended"]
+    if shown:
+        lines += ["", *_sessions(status, shown, zone, own_session)]
+    lines += [f"Pool {pool.pool}: {pool.text}" for pool in status.pools]
+    return "\n".join(lines)
+
+
+def _account(status: Status, account: AccountView, zone: str | None) -> list[str]:
+    facts = [account.verdict, f"policy {account.mode}", f"reserve {status.reserve_pct:g}%"]
+    facts += [f"{account.leased_agents} agents leased"] if account.leased_agents else []
+    if len(status.accounts) > 1 or account.id != status.account:
+        facts.insert(0, f"Account {account.id}" + (" (this one)" if account.id == status.account else ""))
+    lines = [" · ".join(facts)]
+    for name, window in account.windows.items():
+        parts = [f"{pct(window.used_pct)} used"]
+        if window.resets_at and window.resets_at > status.now:
+            parts.append(
+                f"resets {clock(window.resets_at, status.now, zone)} (in {span(window.resets_at - status.now)})"
+            )
+        parts.append(f"read {span(window.age_s)} ago" + (" (stale)" if window.stale else ""))
+        lines.append(f"  {_WINDOWS[name]:<5} {', '.join(parts)}")
+        if window.forecast:
+            lines.append(f"        {', '.join(forecast_text.details(window.forecast))}")
+    return lines
+
+
+def _sessions(status: Status, sessions: list[SessionView], zone: str | None, own: str | None) -> list[str]:
+    rows = [("SESSION", "NAME", "PRIORITY", "STATE", "SPENT")]
+    for each in sessions:
+        spent = dollars(each.spent_usd) + (
+            "" if each.spent_pct is None else f" (~{each.spent_pct:g} pts this window)"
+        )
+        name = each.id[:8] + ("*" if each.id == own else "")
+        rows.append((name, shorten(each.label or "-", LABEL_COLUMNS), each.priority, each.state, spent))
+    widths = [max(display_width(row[column]) for row in rows) for column in range(len(rows[0]))]
+    header, *body = (
+        "  ".join(
+            cell + " " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    )
+    lines = [header]
+    for each, row in zip(sessions, body, strict=True):
+        lines += [row, *(f"  {remark}" for remark in remarks(each, status.now, zone))]
+    return lines
+
+
+def remarks(session: SessionView, now: float, zone: str | None) -> list[str]:
+    """What there is to say of a session beyond its row."""
+    found = []
+    if hold := session.hold:
+        until = f" until {clock(hold.until_at, now, zone)}" if hold.until_at else ""
+        if session.state == "stopped":
+            found.append(f"stopped: {hold.why}; resume with `{session.resume}`")
+        else:
+            found.append(f"held{until}: {hold.why}; lift with `paced release {session.id[:8]}`")
+    if session.budget:
+        found.append(f"budget: {session.budget.text}")
+    if not session.subscription:
+        found.append("outside the subscription, so not paced")
+    elif not session.metered:
+        found.append("unmetered: without the mod it brings no readings, and is held on the others'")
+    if session.on_credits:
+        found.append("past the limit, spending paid usage credits")
+    return found

@@ -1,0 +1,66 @@
+"""The verdict's one line: verdict, reason, weekly note, detail, footer. A caller may cut it short."""
+
+from paced.core.forecast import Forecast
+from paced.core.usage import MAX_AGE_S
+from paced.core.verdict import Finding, Verdict
+from paced.words.amounts import clock, pct, span
+from paced.words.forecast import outlook
+
+_ADVICE = {
+    "GO": "There is room for more work.",
+    "PACE": "Finish what is running, and start little.",
+    "STOP": "Start nothing new before the reset.",
+    "NO-DATA": "Run `paced doctor` if a session is open.",
+}
+_FIVE_HOUR_CAUSES = {
+    "hard": "past the hard threshold",
+    "soft": "past the soft threshold",
+    "overrun": "on course to run out",
+    "forecast": "expected to run out",
+}
+_WEEK_CAUSES = {"hard": "all but used up", "soft": "near its cap", "ahead": "well ahead of its pace"}
+
+
+def render(
+    verdict: Verdict, forecast: Forecast | None, note: str | None, now: float, zone: str | None
+) -> str:
+    five_hour, week = verdict.five_hour, verdict.week
+    reason = _five_hour(five_hour, now, zone)
+    if week and verdict.week_decides:
+        reason = f"the week is {_WEEK_CAUSES[week.cause]}; {reason}"
+    detail = [_ADVICE[verdict.verdict]]
+    if five_hour and five_hour.burst and verdict.verdict == "GO":
+        detail.append("The last half hour was a burst, but the window as a whole is behind pace.")
+    if forecast and forecast.state == "ok":
+        detail.append(f"Forecast: {outlook(forecast)}.")
+    footer = [f"now {clock(now, now, zone)}"]
+    if five_hour and five_hour.cause != "reset":
+        footer.append(f"5h resets {clock(five_hour.window.resets_at or now, now, zone)}")
+        if now - five_hour.window.seen_at > MAX_AGE_S:
+            footer.append(f"read {span(now - five_hour.window.seen_at)} ago")
+    footer += [note] if note else []
+    return f"{verdict.verdict} — {reason}. [7d: {week_note(week, now, zone)}] {' '.join(detail)} ({'; '.join(footer)})"
+
+
+def _five_hour(found: Finding | None, now: float, zone: str | None) -> str:
+    if found is None:
+        return "no 5h reading"
+    if found.cause == "reset":
+        return f"the 5h window reset at {clock(found.window.resets_at or now, now, zone)}"
+    parts = [f"5h at {pct(found.window.used_pct)}", f"{found.remain_min} min left"]
+    if found.cause in _FIVE_HOUR_CAUSES:
+        parts.append(_FIVE_HOUR_CAUSES[found.cause] + (" but about to reset" if found.near_reset else ""))
+    if found.window.used_pct < 100:
+        side = "behind" if (found.pace or 0) < 1 else "on" if found.pace == 1 else "ahead of"
+        parts += [f"{side} pace ({found.pace:.2f})", f"projected ~{found.projected_pct}% at reset"]
+    return ", ".join(parts)
+
+
+def week_note(found: Finding | None, now: float, zone: str | None) -> str:
+    if found is None:
+        return "no reading"
+    if found.cause == "reset":
+        return "has reset"
+    resets_at = found.window.resets_at
+    resets = f" (resets {clock(resets_at, now, zone)})" if resets_at else ""
+    return f"{pct(found.window.used_pct)}{resets} — {_WEEK_CAUSES.get(found.cause, 'not binding')}"

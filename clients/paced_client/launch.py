@@ -1,4 +1,4 @@
-"""Starts and stops a daemon where no service manager does."""
+"""Gets a daemon running, and stops it."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ START_TIMEOUT_S = 10.0
 STOP_TIMEOUT_S = 10.0
 SETTLE_S = 2.0
 MAX_LOG_BYTES = 1 << 20
+ON_DEMAND = "--on-demand"
 # A session's environment can hold credentials. The daemon gets what it and a desktop notice need.
 _INHERITED = (
     "HOME", "PATH", "LANG", "LC_ALL", "TZ", "CLAUDE_PACE_STATE",
@@ -67,7 +68,10 @@ def daemon_pid() -> int | None:
 
 
 def ensure_daemon() -> bool:
-    """Start a detached daemon unless one is running. Returns whether one is listening."""
+    """Start the daemon unless it is running: its service if it has one, or else a detached process.
+
+    Returns whether one is listening.
+    """
     try:
         if is_linked():  # remembered, or the next drop of the link would look like a daemon's death
             os.close(os.open(paths.remote_marker(), os.O_WRONLY | os.O_CREAT, 0o600))
@@ -87,6 +91,10 @@ def ensure_daemon() -> bool:
         return False
 
 
+def wait_for_daemon() -> bool:
+    return _soon(_is_listening, START_TIMEOUT_S)
+
+
 def _soon(condition: Callable[[], bool], timeout_s: float) -> bool:
     give_up_at = time.monotonic() + timeout_s
     while not (met := condition()) and time.monotonic() < give_up_at:
@@ -99,7 +107,7 @@ def _start(log: int) -> bool:
         os.ftruncate(log, 0)
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     daemon = subprocess.Popen(
-        [sys.executable, "-I", "-m", "paced", "serve"],
+        [sys.executable, "-I", "-m", "paced", "serve", ON_DEMAND],
         env=env | {"PACED_HOME": paths.home(), "PACED_CONFIG": paths.config_file()},
         cwd="/",
         stdin=subprocess.DEVNULL,
@@ -107,7 +115,8 @@ def _start(log: int) -> bool:
         stderr=log,
         start_new_session=True,
     )
-    _soon(lambda: _is_listening() or daemon.poll() is not None, START_TIMEOUT_S)
+    # It exits with 0 if it has left the job to the service manager, whose daemon may still be starting.
+    _soon(lambda: _is_listening() or bool(daemon.poll()), START_TIMEOUT_S)
     daemon.returncode = daemon.returncode or 0  # it is meant to outlive us, so Popen need not warn of that
     return _is_listening()
 

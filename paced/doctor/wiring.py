@@ -11,6 +11,7 @@ from typing import Any
 from paced import __version__
 from paced.doctor.finding import Finding, broken, ok, warning
 from paced.install import launcher, layout, plugin, service, settings, status_line
+from paced.install.units import DAEMON, UNITS, Unit
 from paced.shapes import Status
 from paced_client import api, launch
 
@@ -110,15 +111,31 @@ def check_service(status: Status) -> Finding:
     manager = service.find()
     if not manager:
         return ok("No service manager serves this home; a session's start launches the daemon.")
-    if not (manager.file.exists() and manager.is_enabled()):
-        return warning(f"The {manager.name} is not enabled, so only a session starts the daemon.", RUN_SETUP)
-    if not service.is_current(manager):
-        return warning(f"{manager.file} is for another installation, or other PACED_ paths.", RUN_SETUP)
-    if manager.is_active():
-        return ok(f"The {manager.name} is running.")
-    if launch.daemon_pid():
-        return ok(f"The {manager.name} takes over at the next login; another daemon runs until then.")
-    return broken(f"The {manager.name} is not running.", f"{RUN_SETUP} The log: {manager.log_hint}")
+    findings = [_check_unit(manager, unit) for unit in UNITS]
+    if faults := [finding for finding in findings if finding.fix]:
+        return min(faults, key=lambda finding: finding.state != "broken")
+    return ok(" ".join(finding.detail for finding in findings))
+
+
+def _check_unit(manager: service.Manager, unit: Unit) -> Finding:
+    subject = f"The {unit.role}'s {manager.name}"
+    if not manager.is_enabled(unit):
+        return warning(
+            f"{subject} is not enabled, so nothing restarts the {unit.role} after a crash.", RUN_SETUP
+        )
+    if not service.is_current(manager, unit):
+        return warning(f"{manager.file(unit)} is for another installation, or other PACED_ paths.", RUN_SETUP)
+    state = manager.state(unit)
+    if unit == DAEMON and (pid := launch.daemon_pid()) not in (None, state.pid):
+        return warning(
+            f"The daemon (pid {pid}) runs outside its {manager.name}, which cannot restart it.", RUN_SETUP
+        )
+    if state.pid:
+        return ok(f"{subject} is running.")
+    if state.has_failed or unit.stays_up:
+        problem = "has failed" if state.has_failed else "is not running"
+        return broken(f"{subject} {problem}.", f"{RUN_SETUP} The log: {manager.log_hint(unit)}")
+    return ok(f"{subject} starts when there is work.")
 
 
 def _setting(*keys: str) -> tuple[Any, Path | None]:

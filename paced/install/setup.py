@@ -9,6 +9,7 @@ from pathlib import Path
 from paced import __version__
 from paced.install import launcher, layout, plugin, record, service, settings, status_line
 from paced.install.steps import InstallError, Plan, Step
+from paced.install.units import DAEMON, UNITS, Unit
 from paced.store import files
 from paced_client import api, launch, paths
 
@@ -35,7 +36,7 @@ def plan_feed() -> Plan:
 def plan_setup() -> Plan:
     plan = plan_feed()
     _plan_plugin(plan)
-    _plan_daemon(plan)
+    _plan_units(plan)
     return plan
 
 
@@ -115,33 +116,57 @@ def _plan_plugin(plan: Plan) -> None:
             plan.steps.append(Step(title, partial(files.replace_link, link, copy)))
 
 
-def _plan_daemon(plan: Plan) -> None:
+def _plan_units(plan: Plan) -> None:
     if launch.is_remote():
         plan.notes.append(f"{paths.socket_file()} leads to another machine's daemon, so none is set up here.")
         return
     manager = service.find()
-    daemon = api.call("status")["daemon"]
+    is_rebuilt = record.load(layout.claude_dir()).source_digest not in (None, layout.source_digest())
     if not manager:
         plan.notes.append(
             "No systemd user manager or launchd serves this home, so no service is installed. "
             "A session's start launches the daemon."
         )
-    elif not (service.is_current(manager) and manager.is_enabled()):
-        plan.steps.append(Step(f"Install the {manager.name} {manager.file}", partial(_install, manager)))
-
-    is_rebuilt = record.load(layout.claude_dir()).source_digest not in (None, layout.source_digest())
-    if daemon and daemon["version"] == __version__ and not is_rebuilt:
-        plan.notes.append(f"The daemon that is running (pid {daemon['pid']}) is kept.")
-    elif daemon:
-        newer = "a new build" if daemon["version"] == __version__ else __version__
-        title = f"Restart the daemon, from {daemon['version']} to {newer}; held work stays held"
-        plan.steps.append(Step(title, partial(_start, manager)))
-    elif pid := launch.daemon_pid():
-        plan.notes.append(f"The daemon (pid {pid}) is kept, but does not answer here; see `paced doctor`.")
-    elif manager:
-        plan.steps.append(Step("Start the daemon", partial(_start, manager)))
+        _plan_daemon(plan, None, is_rebuilt, is_new=False)
+    else:
+        for unit in UNITS:
+            if is_new := not (service.is_current(manager, unit) and manager.is_enabled(unit)):
+                title = f"Install the {manager.name} {manager.file(unit)}"
+                plan.steps.append(Step(title, partial(_install, manager, unit)))
+            if unit == DAEMON:
+                _plan_daemon(plan, manager, is_rebuilt, is_new)
+            else:
+                _plan_start(plan, manager, unit, is_changed=is_new or is_rebuilt)
     if is_rebuilt:
         plan.steps.append(Step("Record this build as set up", _record_build))
+
+
+def _plan_start(plan: Plan, manager: service.Manager, unit: Unit, is_changed: bool) -> None:
+    state = manager.state(unit)
+    if is_changed or state.has_failed or (unit.stays_up and not state.pid):
+        title = f"{'Restart' if state.pid else 'Start'} the {unit.role}"
+        plan.steps.append(Step(title, partial(manager.restart, unit)))
+
+
+def _plan_daemon(plan: Plan, manager: service.Manager | None, is_rebuilt: bool, is_new: bool) -> None:
+    """Unlike the other units, the daemon says which version it is, and may be running without its manager."""
+    daemon = api.call("status")["daemon"]
+    start = partial(_start_daemon, manager)
+    if not daemon:
+        if pid := launch.daemon_pid():
+            plan.notes.append(
+                f"The daemon (pid {pid}) is kept, but does not answer here; see `paced doctor`."
+            )
+        elif manager:
+            plan.steps.append(Step("Start the daemon", start))
+    elif daemon["version"] != __version__ or is_rebuilt:
+        newer = "a new build" if daemon["version"] == __version__ else __version__
+        title = f"Restart the daemon, from {daemon['version']} to {newer}; held work stays held"
+        plan.steps.append(Step(title, start))
+    elif manager and (is_new or manager.state(DAEMON).pid != daemon["pid"]):
+        plan.steps.append(Step(f"Restart the daemon under the {manager.name}; held work stays held", start))
+    else:
+        plan.notes.append(f"The daemon that is running (pid {daemon['pid']}) is kept.")
 
 
 def _record_build() -> None:
@@ -150,18 +175,16 @@ def _record_build() -> None:
     record.save(installed)
 
 
-def _install(manager: service.Manager) -> None:
+def _install(manager: service.Manager, unit: Unit) -> None:
     installed = record.load(layout.claude_dir())
-    installed.made_folders += [str(folder) for folder in manager.file.parents if not folder.exists()]
+    installed.made_folders += [str(folder) for folder in manager.file(unit).parents if not folder.exists()]
     record.save(installed)
-    files.replace(manager.file, manager.render(), 0o644)
-    manager.enable()
+    manager.install(unit)
 
 
-def _start(manager: service.Manager | None) -> None:
-    if not (manager and manager.is_active()):
-        launch.stop_daemon()
+def _start_daemon(manager: service.Manager | None) -> None:
+    launch.stop_daemon()
     if manager:
-        manager.restart()
-    elif not launch.ensure_daemon():
+        manager.restart(DAEMON)
+    if not (launch.wait_for_daemon() if manager else launch.ensure_daemon()):
         raise InstallError("The daemon did not start. Run `paced serve` to see why.")

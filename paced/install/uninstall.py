@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paced.install import layout, plugin, record, service, settings, status_line
 from paced.install.steps import Plan, Step
+from paced.install.units import UNITS
 from paced.store import files
 from paced_client import api, launch, paths
 
@@ -106,9 +107,11 @@ def _plan_plugin(plan: Plan, claude_dir: Path) -> None:
 
 def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
     manager = service.find()
-    if manager and manager.file.exists():
-        plan.steps.append(Step(f"Remove the {manager.name} {manager.file}", manager.remove))
-    elif not manager:
+    if manager:
+        for unit in reversed(UNITS):
+            if (file := manager.file(unit)).exists():
+                plan.steps.append(Step(f"Remove the {manager.name} {file}", partial(manager.remove, unit)))
+    else:
         plan.steps += [Step(f"Remove {path}", path.unlink) for path in service.files_in_home()]
     if launch.daemon_pid() and not launch.is_remote():
         plan.steps.append(Step("Stop the daemon", _stop))

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import Lab, claude
+from tests.harness.guest import Guest
 
 LABS = ("lab", "lab_before_mods")
 
@@ -19,6 +20,14 @@ def lab_before_mods():
     """The same with a Claude Code that runs classic hooks only."""
     with Lab(claude.binary(claude.BEFORE_MODS)) as lab:
         yield lab
+
+
+@pytest.fixture
+def guest(lab):
+    """A booted machine with a real systemd, whose user has Claude Code and no paced yet."""
+    with Guest(lab) as guest:
+        guest.boot()
+        yield guest
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

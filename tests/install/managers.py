@@ -3,7 +3,7 @@
 usage: managers.py FOLDER HOME (systemctl | launchctl) ARGUMENTS
 
 Time stands still in them: a unit that has failed stays in its restart delay until a test sends `delay-ends`.
-tests/test_systemd.py checks the same steps under a real systemd. launchd's ways are from its documentation:
+tests/real/test_systemd.py checks the same steps under a real systemd. launchd's ways are from its documentation:
 `print` succeeds for a job that is loaded and dead, every exit but 0 is restarted, `bootout` returns before
 the job has gone, and `bootstrap` gives error 5 for a job that is loaded, still exiting or disabled.
 """

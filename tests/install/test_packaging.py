@@ -9,11 +9,10 @@ import pytest
 
 from paced import __version__
 from tests.harness import need
+from tests.harness.guest import SHIPPED
 from tests.install.machine import REPO
 
 pytestmark = pytest.mark.timeout(400)
-
-SHIPPED = ("paced", "clients", "systemd", "launchd", "pyproject.toml", "README.md", "LICENSE", "install.sh")
 
 
 @pytest.fixture(scope="session")

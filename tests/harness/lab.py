@@ -11,6 +11,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+from tests.harness import host
 from tests.harness.account import Account
 from tests.harness.mock import Mock
 from tests.harness.network import Network
@@ -19,6 +20,9 @@ from tests.harness.terminal import Terminal, Tmux
 from tests.harness.waiting import DEADLINE_S
 
 TOKEN = "made-up-token"
+API_KEY_ENV = {"CLAUDE_CODE_OAUTH_TOKEN": None, "ANTHROPIC_API_KEY": "made-up-key"}
+# The pinned version's `opus` has no fast mode.
+FAST_MODE_ARGS = ("--model", "claude-opus-5", "--settings", '{"fastMode": true}')
 SERVICE_MANAGERS = ("systemctl", "loginctl", "launchctl")
 # What pip and uv may need to find and trust a package index.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -89,10 +93,18 @@ class Lab:
         account = self.mock.other_accounts[token] = Account()
         return account, {"CLAUDE_CONFIG_DIR": str(folder), "CLAUDE_CODE_OAUTH_TOKEN": token}
 
+    def add_login(self, name):
+        """Another subscription in the same config directory, with resets of its own: its Account and `env`."""
+        token = f"{TOKEN}-{name}"
+        account = self.mock.other_accounts[token] = Account()
+        for window in account.windows:
+            window.resets_at += len(self.mock.other_accounts) * window.length_s // 10
+        return account, {"CLAUDE_CODE_OAUTH_TOKEN": token}
+
     def start(self, argv, *, env=None, cwd=None, stdin_text="", package_index=False):
         """Start a command. `env` adds to the lab's environment, and a value of None removes a variable.
 
-        With `package_index` it runs outside the namespace, to install packages.
+        A `stdin_text` of None keeps its input open. With `package_index` it runs outside the namespace, to install packages.
         """
         env = self._environment(env)
         process = Process(
@@ -117,6 +129,13 @@ class Lab:
     def headless(self, prompt, *args, **options):
         """Start `claude -p`."""
         return self.start(["claude", "-p", prompt, *args], **options)
+
+    def host(self, entrypoint=host.VS_CODE, *args, env=None, cwd=None):
+        """Start `claude` as VS_CODE, DESKTOP or an SDK_APP does, and wait until it takes input."""
+        env = {"CLAUDE_CODE_ENTRYPOINT": entrypoint} | (env or {})
+        session = host.Host(self.start(["claude", *host.ARGUMENTS, *args], env=env, cwd=cwd, stdin_text=None))
+        session.control("initialize")
+        return session
 
     def terminal(self, *argv, columns=140, rows=50, env=None, cwd=None):
         """Start a command in a terminal. With no command, start `claude` and wait until it takes input."""

@@ -3,11 +3,16 @@
 import json
 import threading
 import time
-from dataclasses import dataclass, field
+import uuid
+from dataclasses import dataclass, field, replace
 
 from tests.harness import prices, scripts, wire
-from tests.harness.account import Account
+from tests.harness.account import Account, Charge
 from tests.harness.scripts import Step
+
+# Claude Code adds 2,048 to a mod's `maxTokens` on a model whose thinking cannot be turned off.
+CHECK_MAX_TOKENS = 1, 2049
+CHECK = Step(".", input_tokens=30, output_tokens=1, cache_write_tokens=0, cache_read_tokens=0)
 
 
 @dataclass
@@ -24,6 +29,13 @@ class Request:
     five_hour_pct: float = 0.0  # the truth after this request, whatever the headers said
     seven_day_pct: float = 0.0
     ended_at: float | None = None  # when a served request's reply was complete
+    id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex[:24]}")  # its `request-id` header
+    is_check: bool = False  # it asked for one token
+    fast: bool = False
+    account: Account | None = field(default=None, repr=False)  # None under an API key
+    paid_by: str | None = None  # "plan", "credits", "grace" or "api_key"; None when it was refused
+    tokens: dict = field(default_factory=dict, repr=False)  # by kind, when it was served
+    limit_headers: dict = field(default_factory=dict, repr=False)
 
     @property
     def text(self):
@@ -36,6 +48,8 @@ class Mock:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.account = Account()
         self.other_accounts = {}  # by token
+        self.api_key_account = None  # an Account here sends limit headers under an API key too
+        self.cache_lasts_s = {"5m": 300, "1h": 3600}  # shorten one to see a cold request
         self.default_step = Step()  # answers side requests, and a script that has run out
         self.requests = []
         self.token_counts = []  # the bodies sent to count_tokens, which are not model requests
@@ -57,21 +71,43 @@ class Mock:
         return [r for r in self.requests if all(getattr(r, name) == value for name, value in fields.items())]
 
     def answer(self, body, headers):
-        """Record and charge a request. Returns it, the step to reply with and the response's headers."""
+        """Record and charge a request. Returns it, the step to reply with and its Charge."""
         session_id, agent_id = headers["x-claude-code-session-id"], headers["x-claude-code-agent-id"]
         request = Request(time.time(), *scripts.place(body), session_id, agent_id, body["model"], body)
-        step = self._step(request) or self.default_step
-        cost_usd = prices.cost_usd(request.model, step)
-        account = self.other_accounts.get(
-            headers.get("authorization", "").removeprefix("Bearer "), self.account
-        )
+        request.account = account = self._account(headers)
+        request.fast = body.get("speed") == "fast"
+        request.is_check = not body.get("tools") and body.get("max_tokens") in CHECK_MAX_TOKENS
+        step = CHECK if request.is_check else self._step(request) or self.default_step
         with self._lock:
-            served, limit_headers = account.charge(cost_usd, scripted=bool(request.script))
-            request.status, request.cost_usd = (200, cost_usd) if served else (429, 0.0)
-            request.five_hour_pct = account.five_hour.used_pct
-            request.seven_day_pct = account.seven_day.used_pct
+            step = self._cached(request, step)
+            cost_usd = prices.cost_usd(request.model, step, request.fast)
+            charge = account.charge(request, step, cost_usd) if account else Charge("api_key")
+            request.paid_by, request.limit_headers = charge.paid_by, charge.headers
+            if charge.refusal:
+                request.status = charge.refusal.status
+            else:
+                request.status, request.cost_usd, request.tokens = 200, cost_usd, step.tokens
+            request.five_hour_pct = (account or self.account).five_hour.used_pct
+            request.seven_day_pct = (account or self.account).seven_day.used_pct
             self.requests.append(request)
-        return request, step, limit_headers
+        return request, step, charge
+
+    def _account(self, headers):
+        if headers["x-api-key"]:
+            return self.api_key_account
+        return self.other_accounts.get(headers.get("authorization", "").removeprefix("Bearer "), self.account)
+
+    def _cached(self, request, step):
+        """The step with its cache lifetime. Once the agent's cache has expired, reads become writes."""
+        ttl = step.cache_ttl or _asked_ttl(request.body)
+        step = replace(step, cache_ttl=ttl)
+        agent = request.session_id, request.agent_id
+        own = (r for r in reversed(self.requests) if (r.session_id, r.agent_id) == agent)
+        last = request.script and next((r for r in own if r.script and r.status == 200), None)
+        if last and request.at - last.at > self.cache_lasts_s[ttl]:
+            written = step.cache_write_tokens + step.cache_read_tokens
+            return replace(step, cache_write_tokens=written, cache_read_tokens=0)
+        return step
 
     def _step(self, request):
         steps = self._scripts[request.script] if request.script else []
@@ -83,9 +119,16 @@ class Mock:
         return "\n".join(
             f"{r.at - self.requests[0].at:7.2f}s {r.status} {r.script}[{r.step}] session={r.session_id!s:.8}"
             f" agent={r.agent_id!s:.8} 5h={r.five_hour_pct:.2f} 7d={r.seven_day_pct:.2f} ${r.cost_usd:.4f}"
+            f" {r.model} {r.paid_by or 'refused'}{' check' * r.is_check}{' fast' * r.fast}"
             for r in self.requests
         )
 
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+def _asked_ttl(body):
+    parts = [body.get("system"), *(message["content"] for message in body["messages"])]
+    marks = (block.get("cache_control") for part in parts if isinstance(part, list) for block in part)
+    return "1h" if any(mark and mark.get("ttl") == "1h" for mark in marks) else "5m"

@@ -1,6 +1,6 @@
 """List prices as the pinned versions of Claude Code apply them. A test compares the default model's."""
 
-# Dollars for a million input, output, cache-write and cache-read tokens.
+# Dollars for a million input, output, five-minute cache-write and cache-read tokens.
 PRICES = {
     "claude-fable-5-2": (8, 40, 10, 0.2),
     "claude-opus-5-6": (4, 20, 5, 0.2),
@@ -12,10 +12,14 @@ PRICES = {
     "claude-haiku-4-5-20251001": (1, 5, 1.25, 0.1),
 }
 DEFAULT_MODEL = "claude-sonnet-5-6"
+HOUR_WRITE_FACTOR = 2  # of the input price
+FAST_FACTOR = 2
 
 
-def cost_usd(model, step):
+def cost_usd(model, step, fast=False):
     """A model that is not listed is priced as the default one."""
-    prices = PRICES.get(model, PRICES[DEFAULT_MODEL])
-    tokens = step.input_tokens, step.output_tokens, step.cache_write_tokens, step.cache_read_tokens
-    return sum(price * count for price, count in zip(prices, tokens, strict=True)) / 1e6
+    uncached, output, write, read = PRICES.get(model, PRICES[DEFAULT_MODEL])
+    prices = {"input": uncached, "output": output, "write_5m": write, "read": read}
+    prices["write_1h"] = HOUR_WRITE_FACTOR * uncached
+    usd = sum(prices[kind] * count for kind, count in step.tokens.items()) / 1e6
+    return usd * FAST_FACTOR if fast else usd

@@ -18,8 +18,9 @@ class Process:
     def __init__(self, argv, *, enter, env, cwd, stdin_text, files):
         self.name = shlex.join(argv)
         self._stdout, self._stderr = files.with_suffix(".out"), files.with_suffix(".err")
-        files.write_text(stdin_text)
+        files.write_text(stdin_text or "")
         with files.open() as stdin, self._stdout.open("w") as out, self._stderr.open("w") as err:
+            stdin = subprocess.PIPE if stdin_text is None else stdin
             self._child = subprocess.Popen(
                 [*enter, *argv], env=env, cwd=cwd, stdin=stdin, stdout=out, stderr=err, start_new_session=True
             )
@@ -41,6 +42,16 @@ class Process:
     def json(self):
         return json.loads(self.stdout)
 
+    def write(self, text):
+        """Add to the input of a command that was started with `stdin_text=None`."""
+        self._child.stdin.write(text.encode())
+        self._child.stdin.flush()
+
+    def end_input(self):
+        if self._child.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._child.stdin.close()
+
     def wait(self, timeout_s=DEADLINE_S):
         """Wait for the end, and return the exit code."""
         return self._child.wait(timeout_s)
@@ -52,6 +63,7 @@ class Process:
         if self.returncode is None:  # once it is reaped, the id may be a stranger's
             kill(-self.pid)
             self.wait()
+        self.end_input()
 
     def report(self):
         return f"$ {self.name:.300}\nexit: {self.returncode}\n{self.stdout[-2000:]}{self.stderr[-2000:]}"

@@ -22,6 +22,18 @@ class Step:
     output_tokens: int = 200
     cache_write_tokens: int = 500
     cache_read_tokens: int = 4000
+    cache_ttl: str | None = None  # "5m" or "1h"; by default, the lifetime that the request asks for
+
+    @property
+    def tokens(self):
+        """The counts by the kinds that are priced apart."""
+        return {
+            "input": self.input_tokens,
+            "output": self.output_tokens,
+            "write_5m": 0 if self.cache_ttl == "1h" else self.cache_write_tokens,
+            "write_1h": self.cache_write_tokens if self.cache_ttl == "1h" else 0,
+            "read": self.cache_read_tokens,
+        }
 
 
 def bash(command="echo hi"):
@@ -30,6 +42,13 @@ def bash(command="echo hi"):
 
 def agent(prompt, **more):
     return "Agent", {"description": "test work", "prompt": prompt, "subagent_type": "general-purpose", **more}
+
+
+def question(text, *labels):
+    options = [{"label": label, "description": label} for label in labels]
+    return "AskUserQuestion", {
+        "questions": [{"question": text, "header": "Test", "options": options, "multiSelect": False}]
+    }
 
 
 def place(body):

@@ -19,6 +19,12 @@ class Server(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    clock_offset_s = 0
+
+    def date_time_string(self, timestamp=None):
+        """The `Date` header."""
+        return super().date_time_string(time.time() + self.clock_offset_s)
+
     def log_message(self, *args):
         pass
 
@@ -44,11 +50,13 @@ class Handler(BaseHTTPRequestHandler):
             self.do_GET()
 
     def _reply(self, body):
-        request, step, headers = self.server.mock.answer(body, self.headers)
-        if request.status == 429:
-            return self._send_error(429, "rate_limit_error", "The mock's limit is reached.", headers)
+        request, step, charge = self.server.mock.answer(body, self.headers)
+        self.clock_offset_s = request.account.clock_offset_s if request.account else 0
+        headers = {"request-id": request.id, **charge.headers}
+        if refusal := charge.refusal:
+            return self._send_error(refusal.status, refusal.kind, refusal.message, headers)
         time.sleep(step.delay_s)
-        message = _message(body["model"], step)
+        message = _message(request, step)
         if body.get("stream"):
             self._begin(200, "text/event-stream", headers)
             self._send_event("message_start", message=_opening(message))
@@ -99,7 +107,7 @@ def count_tokens(body):
     return size // 4 + (TOOL_PREAMBLE_TOKENS if body.get("tools") else 0)
 
 
-def _message(model, step):
+def _message(request, step):
     content = [
         {"type": "tool_use", "id": _new_id("toolu"), "name": name, "input": arguments}
         for name, arguments in step.tools
@@ -110,14 +118,19 @@ def _message(model, step):
         "id": _new_id("msg"),
         "type": "message",
         "role": "assistant",
-        "model": model,
+        "model": request.model,
         "content": content,
-        "stop_reason": "tool_use" if step.tools else "end_turn",
+        "stop_reason": "tool_use" if step.tools else "max_tokens" if request.is_check else "end_turn",
         "usage": {
             "input_tokens": step.input_tokens,
             "output_tokens": step.output_tokens,
             "cache_creation_input_tokens": step.cache_write_tokens,
             "cache_read_input_tokens": step.cache_read_tokens,
+            "cache_creation": {
+                "ephemeral_5m_input_tokens": step.tokens["write_5m"],
+                "ephemeral_1h_input_tokens": step.tokens["write_1h"],
+            },
+            "speed": "fast" if request.fast else "standard",
         },
     }
 

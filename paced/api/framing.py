@@ -1,5 +1,9 @@
-"""One socket, two framings, with no I/O: a JSON-RPC message on each line, or the same as an HTTP POST's body."""
+"""One socket, two framings, with no I/O: a JSON-RPC message on each line, or the same as an HTTP POST's body.
 
+Each is fed the bytes that arrive, with b"" for their end. `take` returns the next whole message, or None.
+"""
+
+import functools
 from http import HTTPStatus
 
 import h11
@@ -7,7 +11,7 @@ import h11
 from paced.api.jsonrpc import MAX_MESSAGE_BYTES
 
 TOO_LARGE = f"the message is larger than the limit of {MAX_MESSAGE_BYTES} bytes"
-_HTTP_METHODS = (b"POST ", b"GET ", b"PUT ", b"HEAD ", b"DELETE ", b"PATCH ", b"OPTIONS ")
+HTTP_METHODS = (b"POST ", b"GET ", b"PUT ", b"HEAD ", b"DELETE ", b"PATCH ", b"OPTIONS ")
 
 
 class FramingError(Exception):
@@ -19,106 +23,84 @@ class FramingError(Exception):
 
 
 class Lines:
-    is_ordered = False  # a long-poll does not keep later messages waiting
-    is_over = False
-
     def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    @property
-    def has_input(self) -> bool:
-        return bool(self._buffer)
+        self.unread = b""  # the part of a message that has arrived
+        self.is_over = False
 
     def feed(self, data: bytes) -> None:
-        self._buffer += data
+        self.unread = (self.unread + (data or b"\n")).lstrip()  # the last message needs no newline
+        self.is_over = not data
 
-    def take(self, has_ended: bool) -> bytes | None:
-        """The next whole message. The last needs no newline."""
-        self._buffer = self._buffer.lstrip() if self._buffer[:1].isspace() else self._buffer
-        newline = self._buffer.find(b"\n")
-        length = len(self._buffer) if newline < 0 else newline
-        if length > MAX_MESSAGE_BYTES:
+    def take(self) -> bytes | None:
+        line, newline, rest = self.unread.partition(b"\n")
+        if len(line) > MAX_MESSAGE_BYTES:
             raise FramingError(413, TOO_LARGE)
-        if newline < 0 and not (has_ended and length):
+        if not newline:
             return None
-        line = bytes(self._buffer[:length])
-        del self._buffer[: length + 1]
+        self.unread = rest.lstrip()
         return line
 
-    def invitation(self) -> bytes:
-        return b""
+    def frame(self, body: bytes, status: int = 200) -> bytes:
+        return body and body + b"\n"
 
-    def frame(self, body: bytes | None, status: int = 200) -> bytes:
-        return body + b"\n" if body else b""
+    def or_http(self) -> "Lines | Http":
+        """A connection is read as lines until its first word shows it to be HTTP."""
+        return Http(self.unread) if self.unread.startswith(HTTP_METHODS) else self
 
 
 class Http:
-    is_ordered = True
-
-    def __init__(self) -> None:
-        self.is_over = False  # the last request was to be the only one
-        self.has_input = False
-        self._parser: h11.Connection | None = None  # it only parses, and so serves for one request
+    def __init__(self, first: bytes) -> None:
+        self._http = h11.Connection(h11.SERVER)
         self._request: h11.Request | None = None
         self._body = bytearray()
+        self.feed = self._http.receive_data
+        self.feed(first)
 
-    def feed(self, data: bytes) -> None:
-        self._parser = self._parser or h11.Connection(h11.SERVER)
-        self._parser.receive_data(data)
-        self.has_input = True
+    @property
+    def unread(self) -> bool:
+        return self._http.their_state is h11.SEND_BODY or bool(self._http.trailing_data[0])
 
-    def take(self, has_ended: bool) -> bytes | None:
-        """The next whole message."""
-        if self.is_over or (parser := self._parser) is None or not self._read(parser):
-            return None
-        request, body = self._request, bytes(self._body)
-        assert request is not None
-        is_ours = request.target.partition(b"?")[0] == b"/rpc"
-        if not is_ours or request.method != b"POST":
-            raise FramingError(405 if is_ours else 404, "use POST /rpc")
-        self._parser, self._request, self._body, self.has_input = None, None, bytearray(), False
-        self.is_over = parser.their_state is h11.MUST_CLOSE
-        if rest := parser.trailing_data[0]:
-            self.feed(rest)
-        return body
+    @property
+    def is_over(self) -> bool:
+        return self._http.our_state in (h11.MUST_CLOSE, h11.CLOSED)
 
-    def _read(self, parser: h11.Connection) -> bool:
-        """Returns whether the request is complete."""
-        while True:
+    def take(self) -> bytes | None:
+        while not self.is_over:
             try:
-                event = parser.next_event()
+                event = self._http.next_event()
             except h11.RemoteProtocolError as error:
                 raise FramingError(error.error_status_hint, str(error)) from None
             if type(event) is h11.Request:
-                self._request = event
+                self._request, self._body = event, bytearray()
                 length = int(dict(event.headers).get(b"content-length", 0))
+                if (path := event.target.partition(b"?")[0]) != b"/rpc" or event.method != b"POST":
+                    raise FramingError(405 if path == b"/rpc" else 404, "use POST /rpc")
             elif type(event) is h11.Data:
                 self._body += event.data
                 length = len(self._body)
             else:
-                return type(event) is h11.EndOfMessage
+                return bytes(self._body) if type(event) is h11.EndOfMessage else None
             if length > MAX_MESSAGE_BYTES:
                 raise FramingError(413, TOO_LARGE)
+        return None
 
     def invitation(self) -> bytes:
         """What a client that has sent `Expect: 100-continue` is waiting for."""
-        if self._parser and self._parser.they_are_waiting_for_100_continue:
-            return self._parser.send(h11.InformationalResponse(status_code=100, headers=[]))
+        if self._http.they_are_waiting_for_100_continue:
+            return self._http.send(h11.InformationalResponse(status_code=100, headers=[]))
         return b""
 
-    def frame(self, body: bytes | None, status: int = 200) -> bytes:
-        status = status if body else 204
-        head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
-        head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n" if body else ""
-        head += "allow: POST\r\n" if status == 405 else ""
-        head += "connection: close\r\n" if status >= 400 else ""
-        return f"{head}\r\n".encode() + (body or b"")
+    def frame(self, body: bytes, status: int = 200) -> bytes:
+        framed = self._http.send(_response(status if body else 204, len(body)))
+        if not (self._request and self._request.method == b"HEAD"):
+            framed += self._http.send(h11.Data(body)) + self._http.send(h11.EndOfMessage())
+        if self._http.our_state is h11.DONE:
+            self._http.start_next_cycle()
+        return framed
 
 
-def choose(first: bytes) -> Lines | Http | None:
-    """The framing of a connection that begins so, fed with these bytes. None: too few to tell."""
-    if not first.startswith(_HTTP_METHODS) and any(method.startswith(first) for method in _HTTP_METHODS):
-        return None
-    framing = Http() if first.startswith(_HTTP_METHODS) else Lines()
-    framing.feed(first)
-    return framing
+@functools.lru_cache(maxsize=256)
+def _response(status: int, length: int) -> h11.Response:
+    headers = [("content-type", "application/json"), ("content-length", str(length))] if length else []
+    headers += [("allow", "POST"), ("connection", "close")] if status >= 400 else []
+    return h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=headers)

@@ -17,7 +17,6 @@ MAX_DEPTH = 32
 MAX_BATCH = 256
 
 Id = str | int | float | None
-Response = dict[str, Any]
 
 
 class RpcError(Exception):
@@ -38,35 +37,36 @@ class Request:
 class Message:
     """Each item is a request, or the error that already answers it."""
 
-    items: list[Request | Response]
+    items: list[Request | bytes]
     is_batch: bool = False
 
-    def reply(self, responses: list[Response]) -> bytes | None:
-        if not responses:
-            return None
-        return msgspec.json.encode(responses if self.is_batch else responses[0])
+    def reply(self, responses: list[bytes]) -> bytes:
+        """Empty if there is nothing to say."""
+        return b"[%s]" % b",".join(responses) if self.is_batch and responses else b"".join(responses)
 
 
-def success(request_id: Id, result: object) -> Response:
-    return {"jsonrpc": "2.0", "id": request_id, "result": result}
+def success(request_id: Id, result: object) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "result": result})
 
 
-def failure(request_id: Id, code: int, message: str) -> Response:
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+def failure(request_id: Id, code: int, message: str) -> bytes:
+    return msgspec.json.encode(
+        {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+    )
+
+
+_TOO_DEEP = Message([failure(None, INVALID_REQUEST, f"nested deeper than the limit of {MAX_DEPTH} levels")])
 
 
 def parse(raw: bytes) -> Message:
-    too_deep = Message(
-        [failure(None, INVALID_REQUEST, f"nested deeper than the limit of {MAX_DEPTH} levels")]
-    )
     try:
         value = msgspec.json.decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return Message([failure(None, PARSE_ERROR, f"parse error: {error}")])
     except RecursionError:
-        return too_deep
+        return _TOO_DEEP
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _is_too_deep(value):
-        return too_deep
+        return _TOO_DEEP
     if not isinstance(value, list):
         return Message([_request(value)])
     if not 0 < len(value) <= MAX_BATCH:
@@ -86,7 +86,7 @@ def _is_too_deep(value: object) -> bool:
     return any(isinstance(each, dict | list) for each in level)
 
 
-def _request(value: object) -> Request | Response:
+def _request(value: object) -> Request | bytes:
     if not isinstance(value, dict):
         return failure(None, INVALID_REQUEST, "a request is a JSON object")
     request_id, method, params = value.get("id"), value.get("method"), value.get("params", {})

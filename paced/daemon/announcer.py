@@ -23,6 +23,11 @@ MAX_PENDING_COMMANDS = 32
 COMMAND_TIMEOUT_S = 10.0
 NEWS_S = 600.0  # what happened longer ago, during a suspend or an outage, is not worth a desktop notice
 NOTIFIED = ("hold", "release", "reset", "stop")
+# A service manager's PATH has none of the folders where people install programs for themselves.
+USER_PATH = (
+    "~/.local/bin:~/bin:~/.cargo/bin:~/go/bin:~/.nix-profile/bin:/usr/local/bin:/opt/homebrew/bin:"
+    "/home/linuxbrew/.linuxbrew/bin:/opt/local/bin:/snap/bin"
+)
 
 
 class Announcer:
@@ -61,19 +66,15 @@ class Announcer:
 
     async def _run(self, command: str, notice: Notice) -> None:
         # As variables, so that nothing in a notice is ever read as shell syntax.
-        facts = {
+        env = os.environ | {
             "PACED_EVENT": notice.kind, "PACED_MESSAGE": notice.text, "PACED_SESSION": notice.session or "",
             "PACED_WINDOW": notice.window or "", "PACED_DETAIL": notice.detail or "",
+            "PATH": ":".join([*os.get_exec_path(), *map(os.path.expanduser, USER_PATH.split(":"))]),
         }  # fmt: skip
         quiet = subprocess.DEVNULL
         try:
             child = await anyio.open_process(
-                command,
-                env=os.environ | facts,
-                stdin=quiet,
-                stdout=quiet,
-                stderr=quiet,
-                start_new_session=True,
+                command, env=env, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
             )
         except (OSError, ValueError) as error:
             self._faults.note("notify_command", f"it could not be started: {error}")

@@ -1,244 +1,95 @@
-"""Moves one client's bytes.
+"""One client's connection, in a task of its own: read a message, answer it, and read the next."""
 
-The mod opens a connection for every call, and a task and a stream for each cost more than the answer does. So
-this is a protocol, which answers in the loop's callback. Only a batch or a long-poll gets a task.
-"""
-
-import asyncio
-import os
-import select
+import contextlib
+import math
 import socket
-import struct
-import sys
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import cast
 
-import msgspec
-from anyio.abc import TaskGroup
+import anyio
+from anyio.abc import SocketAttribute, SocketStream, TaskGroup
 
-from paced.api import framing, jsonrpc
-from paced.api.jsonrpc import Message
-from paced.daemon.calls import Calls, Reply
+from paced.api import jsonrpc
+from paced.api.framing import FramingError, Http, Lines
 from paced.daemon.engine import Engine
+from paced.daemon.reply import Reply
 
 MESSAGE_TIMEOUT_S = 10.0  # from a message's first byte to its last, and for a reply to be read
 LINGER_S = 1.0
 TOO_SLOW = f"the message was not complete within the limit of {MESSAGE_TIMEOUT_S:g} seconds"
 
 
-def peer_uid(raw: socket.socket) -> int:
-    if sys.platform == "darwin":
-        return int(struct.unpack_from("II", raw.getsockopt(0, 1, 76))[1])  # LOCAL_PEERCRED
-    return int(struct.unpack("iII", raw.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+class Connection:
+    def __init__(self, engine: Engine, stream: SocketStream) -> None:
+        self.socket = stream.extra(SocketAttribute.raw_socket)
+        self._engine, self._stream = engine, stream
+        self._framing: Lines | Http = Lines()
+        self._is_new = True  # it may yet turn out to be HTTP
+        self._is_lost = False  # a reply could not be delivered
+        self._sending = anyio.Lock(fast_acquire=True)
 
-
-@dataclass(slots=True)
-class Host:
-    """What all connections share."""
-
-    engine: Engine
-    tasks: TaskGroup
-    max_connections: int
-    max_refused: int
-    transports: set[asyncio.Transport] = field(default_factory=set)  # those that are served
-    refused: list["Connection"] = field(default_factory=list)  # those being told why not, oldest first
-    is_closed: bool = False
-
-
-class Connection(asyncio.Protocol):
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._first = b""
-        self._framing: framing.Lines | framing.Http | None = None
-        self._refusal: tuple[int, str] | None = None
-        self._reading: asyncio.TimerHandle | None = None  # runs while input is awaited
-        self._writing: asyncio.TimerHandle | None = None  # runs while a reply is unread
-        self._calls = Calls(host.engine, self._has_hung_up)
-        self._is_busy = False  # the next message must wait for a task
-        self._has_ended = False  # it has stopped sending, but may still be listening
-        self._is_leaving = False
-
-    # The loop's callbacks
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(0)
-        self._raw: socket.socket = transport.get_extra_info("socket")
-        if self._host.is_closed:  # it was accepted in the daemon's last moment
-            self._transport.abort()
-        elif peer_uid(self._raw) != os.getuid():
-            self._refusal = 403, "only the user who owns this daemon is served"
-        elif len(self._host.transports) >= self._host.max_connections:
-            self._refusal = 503, f"{self._host.max_connections} connections are open, which is the limit"
-        else:
-            self._host.transports.add(self._transport)
-        if self._refusal:  # its first bytes will say in which framing to tell it
-            self._await_input(LINGER_S, self._turn_away, *self._refusal)
-            self._host.refused.append(self)
-            if len(self._host.refused) > self._host.max_refused:  # saving needs descriptors too
-                self._host.refused.pop(0).dismiss()
-
-    def data_received(self, data: bytes) -> None:
-        if self._is_leaving:
-            return
-        if self._framing:
-            self._framing.feed(data)
-        else:
-            self._first += data
-            self._framing = framing.choose(self._first)
-        self._advance()
-
-    def eof_received(self) -> bool:
-        self._has_ended = True
-        self._calls.end_polls_if_gone()
-        self._advance()
-        return not self._is_leaving  # True keeps it open for writing
-
-    def pause_writing(self) -> None:
-        self._writing = asyncio.get_running_loop().call_later(MESSAGE_TIMEOUT_S, self._transport.abort)
-
-    def resume_writing(self) -> None:
-        if self._writing:
-            self._writing.cancel()
-        self._writing = None
-        asyncio.get_running_loop().call_soon(self._advance)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._host.transports.discard(self._transport)
-        if self._refusal and self in self._host.refused:
-            self._host.refused.remove(self)
-        for timer in filter(None, (self._reading, self._writing)):
-            timer.cancel()
-        self._calls.end_polls_if_gone()
-
-    # Reading
-
-    def _advance(self) -> None:
-        if self._is_leaving or self._transport.is_closing():
-            return
-        try:
-            if self._is_busy or self._writing:
-                self._transport.pause_reading()
-            elif self._refusal and (self._framing or self._has_ended):
-                self._turn_away(*self._refusal)
-            elif self._framing and (raw := self._framing.take(self._has_ended)) is not None:
-                self._stop_awaiting_input()
-                self._take(jsonrpc.parse(raw))
-            else:
-                self._rest()
-        except framing.FramingError as error:
-            self._turn_away(error.status, str(error))
-        except Exception as error:
-            self._fail(error)
-
-    def _rest(self) -> None:
-        """No whole message is here."""
-        if self._has_ended or (self._framing and self._framing.is_over):
-            self._stop_awaiting_input()
-            if not self._calls.polls:
-                self._transport.close()
-            return
-        self._transport.resume_reading()
-        if self._framing and (invitation := self._framing.invitation()):
-            self._transport.write(invitation)
-        if self._framing and not self._framing.has_input:
-            self._stop_awaiting_input()
-        elif not self._reading:
-            self._await_input(MESSAGE_TIMEOUT_S, self._turn_away, 408, TOO_SLOW)
-
-    def _go_on(self) -> None:
-        """After one message the others have a turn, so that a flood cannot keep them out."""
-        if self._transport.is_closing() or self._is_leaving:
-            return
-        if self._framing and self._framing.has_input:
-            self._transport.pause_reading()
-            asyncio.get_running_loop().call_soon(self._advance)
-        elif not self._is_busy:
-            self._rest()
-        elif not self._has_ended:
-            self._transport.resume_reading()  # to hear of a hang-up
-
-    def _await_input(self, timeout_s: float, otherwise: Callable[..., None], *arguments: object) -> None:
-        self._stop_awaiting_input()
-        self._reading = asyncio.get_running_loop().call_later(timeout_s, otherwise, *arguments)
-
-    def _stop_awaiting_input(self) -> None:
-        if self._reading:
-            self._reading.cancel()
-        self._reading = None
-
-    # Answering
-
-    def _take(self, message: Message) -> None:
-        reply = Reply(message)
-        if message.is_batch:
-            self._is_busy = True
-            self._start(self._answer_batch, reply)
-        else:
-            self._calls.answer(message.items[0], reply)
-            self._finish(reply)
-
-    async def _answer_batch(self, reply: Reply) -> None:
-        await self._calls.answer_batch(reply)
-        self._is_busy = False
-        self._finish(reply)
-
-    def _finish(self, reply: Reply) -> None:
-        if reply.later:
-            self._is_busy = bool(self._framing and self._framing.is_ordered)
-            self._start(self._answer_later, reply)
-        else:
-            self._send(reply.encode())
-        self._go_on()
-
-    async def _answer_later(self, reply: Reply) -> None:
-        await self._calls.answer_later(reply)
-        self._send(reply.encode())
-        if self._framing and self._framing.is_ordered:
-            self._is_busy = False
-        self._go_on()
-
-    def _start(self, work: Callable[[Reply], Awaitable[None]], reply: Reply) -> None:
-        async def guarded() -> None:
+    async def serve(self) -> None:
+        later: TaskGroup | None = None  # a task group takes time to make, and few connections need one
+        async with contextlib.AsyncExitStack() as stack:
             try:
-                await work(reply)
-            except Exception as error:
-                self._fail(error)
+                while (raw := await self._receive()) is not None:
+                    reply = Reply(self._engine, jsonrpc.parse(raw), self.socket.fileno())
+                    await reply.begin()
+                    # HTTP answers in order. On lines, a long-poll does not keep later messages waiting.
+                    if reply.has_long_poll and isinstance(self._framing, Lines):
+                        later = later or await stack.enter_async_context(anyio.create_task_group())
+                        later.start_soon(self._answer, reply)
+                    else:
+                        await self._answer(reply)
+            except FramingError as error:
+                await self._turn_away(error.status, jsonrpc.INVALID_REQUEST, str(error))
 
-        self._host.tasks.start_soon(guarded)
+    async def refuse(self, status: int, problem: str) -> None:
+        with anyio.move_on_after(LINGER_S), contextlib.suppress(FramingError):
+            await self._receive()  # to learn in which framing to tell it
+        await self._turn_away(status, jsonrpc.REFUSED, problem)
 
-    def _fail(self, error: Exception) -> None:
-        """Uncaught, a bug would end the daemon for everyone."""
-        self._host.engine.faults.note_bug("connection", error)
-        self._transport.abort()
+    def stop_reading(self) -> None:
+        """Its task then finds the end of the input."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RD)
 
-    # Writing
+    async def _answer(self, reply: Reply) -> None:
+        body = await reply.finish()
+        await self._send(self._framing.frame(body))
 
-    def _has_hung_up(self) -> bool:
-        if self._transport.is_closing():
-            return True
-        poll = select.poll()
-        poll.register(self._raw.fileno(), select.POLLOUT)
-        return any(events & select.POLLHUP for _, events in poll.poll(0))
-
-    def _send(self, body: bytes | None, status: int = 200) -> None:
-        if not (self._is_leaving or self._transport.is_closing()):
-            self._transport.write((self._framing or framing.Lines()).frame(body, status))
-
-    def dismiss(self) -> None:
-        """Stop waiting for a refused client."""
-        assert self._refusal
-        self._turn_away(*self._refusal)
-        self._transport.abort()
-
-    def _turn_away(self, status: int, problem: str) -> None:
-        code = jsonrpc.REFUSED if self._refusal else jsonrpc.INVALID_REQUEST
-        self._send(msgspec.json.encode(jsonrpc.failure(None, code, problem)), status)
-        self._is_leaving = True
-        if self._has_ended or self._transport.is_closing():
-            return self._transport.close()
-        self._transport.write_eof()
+    async def _turn_away(self, status: int, code: int, problem: str) -> None:
+        await self._send(self._framing.frame(jsonrpc.failure(None, code, problem), status))
         # Closing with input unread would reset the connection, and lose the reason with it.
-        self._transport.resume_reading()
-        self._await_input(LINGER_S, self._transport.abort)
+        with anyio.move_on_after(LINGER_S), contextlib.suppress(OSError, anyio.BrokenResourceError):
+            await self._stream.send_eof()
+            async for _ in self._stream:
+                pass
+        self.stop_reading()  # with both ways shut, its long-polls count as abandoned
+
+    async def _receive(self) -> bytes | None:
+        """The next whole message, or None if there will be no more."""
+        deadline = math.inf
+        while not self._is_lost:
+            if (raw := self._framing.take()) is not None or self._framing.is_over:
+                self._is_new = False
+                return raw
+            if isinstance(self._framing, Http) and (invitation := self._framing.invitation()):
+                await self._send(invitation)
+            if self._framing.unread:
+                deadline = min(deadline, anyio.current_time() + MESSAGE_TIMEOUT_S)
+            with anyio.CancelScope(deadline=deadline) as patience:
+                try:
+                    self._framing.feed(await self._stream.receive())
+                except (anyio.EndOfStream, anyio.BrokenResourceError):
+                    self._framing.feed(b"")
+            if patience.cancelled_caught:
+                raise FramingError(408, TOO_SLOW)
+            if self._is_new and isinstance(self._framing, Lines):
+                self._framing = self._framing.or_http()
+        return None
+
+    async def _send(self, data: bytes) -> None:
+        with anyio.move_on_after(MESSAGE_TIMEOUT_S), contextlib.suppress(anyio.BrokenResourceError):
+            async with self._sending:
+                return await self._stream.send(data)
+        self._is_lost = True
+        self.stop_reading()

@@ -1,7 +1,9 @@
 """Errors that the daemon survived, kept for `paced doctor`."""
 
+import contextlib
 import time
 import traceback
+from collections.abc import Iterator
 
 import structlog
 
@@ -23,19 +25,24 @@ class Faults:
         self._by_place[place] = Fault(time.time(), place, message)
 
     def note_bug(self, place: str, error: Exception) -> None:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
         # The type and the place only: an error's message can quote a payload.
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        self.note(
-            place,
-            f"{type(error).__name__} in {frame.name} ({frame.filename.rpartition('/')[2]}:{frame.lineno})",
-        )
+        file = frame.filename.rpartition("/")[2]
+        self.note(place, f"{type(error).__name__} in {frame.name} ({file}:{frame.lineno})")
+
+    @contextlib.contextmanager
+    def survived(self, place: str) -> Iterator[None]:
+        """Uncaught, a bug would end the daemon for everyone."""
+        try:
+            yield
+        except Exception as error:
+            self.note_bug(place, error)
 
     def clear(self, place: str) -> None:
         if self._by_place.pop(place, None):
             log.info("fault.cleared", place=place)
-
-    def has(self, place: str) -> bool:
-        return place in self._by_place
 
     def listed(self) -> list[Fault]:
         return list(self._by_place.values())

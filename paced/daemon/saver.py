@@ -1,6 +1,5 @@
-"""Keeps state.json close behind the state in memory."""
+"""Keeps state.json close behind the state in memory. One write serves every step that came before it."""
 
-import threading
 import time
 from collections.abc import Callable
 
@@ -15,71 +14,69 @@ from paced.store.state_file import Stored
 from paced_client import paths
 
 SAVE_AFTER_S = 0.25
+LOOP_SHARE = 0.1  # of the event loop's time, for taking snapshots
 
 
 class Saver:
     def __init__(self, stored: Stored, faults: Faults, owns_home: Callable[[], bool]) -> None:
         self.owns_home = owns_home
         self.problem: str | None = None  # why the last write failed
-        self._stored = stored
-        self._faults = faults
-        self._path = paths.state_file()
+        self._stored, self._faults, self._path = stored, faults, paths.state_file()
         self._stamp: object = None
-        self._dirty = anyio.Event()
-        self._writing = threading.Lock()
-        self._serial = 0  # of the latest snapshot
+        self._usage_due_at = 0.0
+        self._dirty, self._urgent, self._saved = anyio.Event(), anyio.Event(), anyio.Event()
 
     def soon(self) -> None:
         self._dirty.set()
 
-    def save(self) -> bool:
-        """A full disk must not stop the work: the daemon serves from memory, and `mend` tries again."""
-        self._write(*self._snapshot())
-        return self._report()
+    def save(self, with_usage: bool = False) -> anyio.Event:
+        """The event is set once the state, as it is now, is on disk, or `problem` says why it is not."""
+        if with_usage:
+            self._usage_due_at = 0.0
+        self._dirty.set()
+        self._urgent.set()
+        return self._saved
 
     def mend(self) -> None:
         """Write again if the last write failed, or someone has changed or deleted the file."""
         if self.problem or files.stamp(self._path) != self._stamp:
             self.soon()
 
-    async def keep_saving(self) -> None:
-        """Writes from a worker thread: replacing a file takes milliseconds, and requests must not wait."""
+    async def keep_saving(self, after_each: Callable[[], None]) -> None:
         while True:
             await self._dirty.wait()
-            await anyio.sleep(SAVE_AFTER_S)
+            with anyio.move_on_after(SAVE_AFTER_S):
+                await self._urgent.wait()
+            saved, began_at, began_s, cpu_s = self._saved, anyio.current_time(), time.thread_time(), 0.0
+            self._dirty, self._urgent, self._saved = anyio.Event(), anyio.Event(), anyio.Event()
             try:
-                if self._dirty.is_set():
-                    await anyio.to_thread.run_sync(self._write, *self._snapshot())
-                    self._report()
+                raw = self._snapshot()
+                cpu_s = time.thread_time() - began_s
+                await anyio.to_thread.run_sync(self._write, raw)
+                self.problem = None
+                self._faults.clear("state.json")
+            except OSError as error:  # the daemon serves on from memory, and `mend` tries again
+                self.problem = f"{self._path} cannot be written: {error.strerror}"
+                self._faults.note("state.json", self.problem)
             except Exception as error:
-                self._faults.note_bug("save", error)
+                self.problem = "saving has failed; run `paced doctor`"
+                self._faults.note_bug("state.json", error)
+            saved.set()
+            after_each()
+            await anyio.sleep_until(began_at + cpu_s / LOOP_SHARE)
 
-    def _snapshot(self) -> tuple[int, bytes]:
-        if self._dirty.is_set():
-            self._dirty = anyio.Event()
+    def _snapshot(self) -> bytes:
         stored = self._stored
         stored.written_at = time.time()
-        stored.usage = views.all_accounts(Moment(stored.state, stored.config, stored.written_at))
-        raw = state_file.encode(stored)
-        self._serial += 1
-        return self._serial, raw
+        if anyio.current_time() >= self._usage_due_at:
+            self._usage_due_at = anyio.current_time() + SAVE_AFTER_S
+            stored.usage = views.all_accounts(Moment(stored.state, stored.config, stored.written_at))
+        else:  # its forecasts take time, and no caller waits for them
+            self.soon()
+        return state_file.encode(stored)
 
-    def _write(self, serial: int, raw: bytes) -> None:
-        with self._writing:
-            if serial < self._serial:  # `save` has overtaken the worker
-                return
-            try:
-                if not self.owns_home():  # it may be another daemon's by now
-                    raise OSError(0, "its folder or lock has been deleted")
-                files.replace(self._path, raw)
-            except OSError as error:
-                self.problem = f"{self._path} cannot be written: {error.strerror}"
-            else:
-                self.problem, self._stamp = None, files.stamp(self._path)
-
-    def _report(self) -> bool:
-        if problem := self.problem:
-            self._faults.note("state.json", problem)
-        else:
-            self._faults.clear("state.json")
-        return not problem
+    def _write(self, raw: bytes) -> None:
+        if not self.owns_home():  # it may be another daemon's by now
+            raise OSError(0, "its folder or lock has been deleted")
+        files.replace(self._path, raw)
+        self._stamp = files.stamp(self._path)

@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import socket
-from collections.abc import Callable
 from typing import IO
 
 import anyio
@@ -19,6 +18,8 @@ from paced.daemon.listener import Listener
 from paced_client import paths
 
 log = structlog.get_logger()
+
+LAST_REPLIES_S = 0.05  # for the acknowledgements that were waiting for the last save
 
 
 def run() -> None:
@@ -57,54 +58,45 @@ class _Stderr:
 
 
 async def _serve(lock: IO[str]) -> None:
-    faults, stop = Faults(), anyio.Event()
+    faults = Faults()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         engine = Engine(home.load_state(faults), faults, lambda: home.holds_lock(lock))
-        engine.sources.refresh()
-        engine.saver.save()
         async with anyio.create_task_group() as group:
             listener = Listener(engine, group)
 
-            def on_tick() -> None:
-                if stop.is_set():
+            def look_around() -> None:
+                if engine.stopping.is_set():
                     return
                 if home.holds_lock(lock):
                     listener.keep_open()
+                    engine.sources.refresh()
                 else:
                     log.warning("daemon.homeless")
                     os.kill(os.getpid(), signal.SIGTERM)
 
+            engine.sources.refresh()
+            group.start_soon(engine.saver.keep_saving, engine.sources.tidy)
+            await engine.saver.save().wait()
             listener.keep_open()
-            group.start_soon(engine.keep_time, on_tick)
-            group.start_soon(engine.saver.keep_saving)
+            group.start_soon(engine.keep_time, look_around)
             group.start_soon(engine.recorder.keep_writing)
             group.start_soon(engine.announcer.run_commands)
-            group.start_soon(_watch, engine, on_tick, stop)
+            group.start_soon(
+                watcher.watch, [*engine.sources.watched, paths.lock_file()], look_around, engine.stopping
+            )
             log.info("daemon.started", version=__version__, pid=os.getpid())
             _notify_systemd(b"READY=1")
             await anext(signals)
+            log.info("daemon.stopping")
             _notify_systemd(b"STOPPING=1")
-            stop.set()  # before cancelling, or the watcher's thread never returns
-            group.cancel_scope.cancel()
+            engine.stopping.set()  # before cancelling, or the watcher's thread never returns
             if home.holds_lock(lock):
                 # State first: a client that finds no socket reads the file next.
-                engine.saver.save()
+                await engine.saver.save(with_usage=True).wait()
                 listener.unlink()
-            listener.close()
+                await anyio.sleep(LAST_REPLIES_S)
+            group.cancel_scope.cancel()
     log.info("daemon.stopped")
-
-
-async def _watch(engine: Engine, look_at_home: Callable[[], None], stop: anyio.Event) -> None:
-    def on_change() -> None:
-        look_at_home()
-        engine.sources.refresh()
-
-    while not stop.is_set():
-        try:
-            await watcher.watch([*engine.sources.watched, paths.lock_file()], on_change, stop)
-        except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
-            log.warning("watcher.failed", error=type(error).__name__)
-            await anyio.sleep(60)
 
 
 def _notify_systemd(message: bytes) -> None:

@@ -27,9 +27,8 @@ class Sources:
     ) -> None:
         self.config_error: str | None = None
         self._stored = stored
-        self._faults = faults
-        self._saver = saver
-        self._apply = apply
+        self._faults, self._saver, self._apply = faults, saver, apply
+        self._saved = saver.save()  # set once the inbox's entries so far are on disk
         self._loaders: dict[str, Callable[[], object]] = {
             paths.config_file(): self._load_config,
             paths.inbox_dir(): self._drain_inbox,
@@ -38,15 +37,13 @@ class Sources:
         self._stamps: dict[str, object] = {}
         self._emptied_at: float | None = -EMPTIED_S
         self._has_read_config = False
+        self.watched = list(self._loaders)
 
-    @property
-    def watched(self) -> list[str]:
-        return list(self._loaders)
-
-    def tidy(self) -> None:
-        """Remove inbox files that could not be removed when they were drained, and then forget their entries."""
-        if self._stored.drained and not self._drain_inbox():
-            self._stored.drained = []
+    def tidy(self, forget: bool = False) -> None:
+        """Remove the inbox's files once their entries are saved. When none is left, their ids may be forgotten."""
+        with self._faults.survived("inbox"):
+            if self._stored.drained and not self._drain_inbox() and forget:
+                self._stored.drained = []
 
     def refresh(self) -> None:
         """Take in whichever of the config, the inbox and the monitor's file has changed."""
@@ -57,11 +54,9 @@ class Sources:
                 self._stamps[path] = stamp
                 if stamp and abs(time.time() - stamp[1] / 1e9) < RACY_S:
                     del self._stamps[path]
-                try:
+                with self._faults.survived(os.path.basename(path)):
                     load()
-                except Exception as error:
-                    self._faults.note_bug(os.path.basename(path), error)
-        if config != self._stored.config:  # only now: the inbox's events happened before this moment
+        if config is not self._stored.config:  # only now: the inbox's events happened before this moment
             self._apply(Tick(), None)
             self._saver.soon()
 
@@ -104,15 +99,13 @@ class Sources:
             if not found or not self._saver.owns_home():
                 return False
             entries, done = inbox.read(list(found)), set(self._stored.drained)
-            fresh = [entry for entry in entries if entry.id not in done]
-            for entry in fresh:
-                try:
-                    self._apply(entry.event, entry.at)
-                except Exception as error:  # or it would stop every drain from now on
-                    self._faults.note_bug("inbox", error)
             # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
             self._stored.drained = [entry.id for entry in entries]
-            if (not (fresh or self._saver.problem) or self._saver.save()) and held:
+            for entry in (entry for entry in entries if entry.id not in done):
+                self._saved = self._saver.save()
+                with self._faults.survived("inbox"):  # or a bug would stop every drain from now on
+                    self._apply(entry.event, entry.at)
+            if held and self._saved.is_set() and not self._saver.problem:
                 for path, stamp in found.items():
                     with contextlib.suppress(OSError):
                         # A client writes anyway once it tires of waiting for the lock.

@@ -1,10 +1,14 @@
 """Wakes the engine when the config, the inbox or a monitor's file changes."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
 import anyio
+import structlog
 import watchfiles
+
+log = structlog.get_logger()
 
 STEP_MS = 1000  # also how often an idle watcher wakes, and how long it takes to stop
 
@@ -23,16 +27,14 @@ async def watch(files: list[str], on_change: Callable[[], None], stop: anyio.Eve
     while not stop.is_set():
         folders = _folders(files)
         changes = watchfiles.awatch(
-            *folders,
-            watch_filter=None,
-            recursive=False,
-            step=STEP_MS,
-            debounce=STEP_MS,
-            rust_timeout=0,
-            stop_event=stop,
-        )
-        async for _ in changes:
-            on_change()
-            if _folders(files) != folders:
-                break
-        await changes.aclose()
+            *folders, watch_filter=None, recursive=False, step=STEP_MS, debounce=STEP_MS, rust_timeout=0, stop_event=stop
+        )  # fmt: skip
+        try:
+            async with contextlib.aclosing(changes):
+                async for _ in changes:
+                    on_change()
+                    if _folders(files) != folders:
+                        break
+        except Exception as error:  # a folder went away, or inotify is used up; ticks and requests still look
+            log.warning("watcher.failed", error=type(error).__name__)
+            await anyio.sleep(60)

@@ -158,7 +158,7 @@ def test_the_config_is_followed_into_a_new_folder_across_a_replacement_and_throu
 
 def test_an_editor_that_empties_the_config_before_writing_it_lets_nothing_through(home):
     home.write(home.config, "reserve_pct = 50")
-    home.serve(before="import paced.daemon.engine as engine\nengine.EMPTIED_S = 60")
+    home.serve(before="import paced.daemon.sources as sources\nsources.EMPTIED_S = 60")
     home.feed(60)
     hook = home.held_hook()
     for saving in (lambda: home.config.write_text(""), home.config.unlink):
@@ -225,6 +225,17 @@ def test_the_notify_command_hears_of_a_hold_its_release_and_the_reset(home):
         "release: Session worker is no longer held.",
         "reset: The 5-hour window has reset from 95%.",
     ]
+
+
+@pytest.mark.parametrize("folder", [".local/bin", "bin", ".cargo/bin"])
+def test_the_notify_command_finds_the_users_own_programs_under_a_services_bare_path(home, folder):
+    home.write(home.path / folder / "tell-me", '#!/bin/sh\necho "$PACED_EVENT $PATH" > ~/heard').chmod(0o755)
+    home.write(home.config, 'notify_command = "tell-me"')
+    home.serve(PATH="/usr/bin:/bin")
+    home.call("hold", all=True)
+    home.call("admit", session="a", request="r")
+    heard = wait_until(lambda: (home.path / "heard").exists() and (home.path / "heard").read_text())
+    assert heard.startswith("hold /usr/bin:/bin:") and ":/opt/homebrew/bin:" in heard
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,19 @@
 import contextlib
 import json
 import re
+import resource
 import socket
+import time
 from pathlib import Path
 
 import pytest
 
 from paced.api.jsonrpc import MAX_BATCH, MAX_DEPTH, MAX_MESSAGE_BYTES
 from paced.core.sessions import MAX_SESSIONS
-from paced.daemon.calls import MAX_POLLS_PER_CONNECTION
+from paced.daemon.polls import MAX_POLLS_PER_CONNECTION
+from paced.daemon.reply import MAX_BATCH_REPLY_BYTES
 from tests.harness.waiting import wait_until
-from tests.processes.home import BACKGROUND, five_hour_pct, hook_input, request, stays_held
+from tests.processes.home import BACKGROUND, five_hour_pct, goes_on, hook_input, request, stays_held
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,24 +65,26 @@ def test_a_batch_is_limited(shared):
     assert str(MAX_BATCH) in refusal(shared.exchange([request("watch")] * (MAX_BATCH + 1))[0])
 
 
-def test_long_polls_on_one_connection_are_limited(shared):
+def test_a_long_poll_past_a_connections_limit_is_answered_early(shared):
     with shared.connect() as connection, connection.makefile("rb") as replies:
         for number in range(MAX_POLLS_PER_CONNECTION + 1):
             connection.sendall(json.dumps(request("watch", number, after=2**62, wait_s=30)).encode() + b"\n")
         reply = json.loads(replies.readline())
-        assert reply["id"] == MAX_POLLS_PER_CONNECTION and "limit" in refusal(reply)
+        assert reply["id"] == MAX_POLLS_PER_CONNECTION and reply["result"]["notices"] == []
         assert five_hour_pct(shared.call("status")) == 40
 
 
 @pytest.mark.parametrize("is_batch", [False, True])
 @pytest.mark.parametrize("head", ["", "POST /rpc HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n"])
 def test_a_client_that_vanishes_gives_up_its_long_poll(home, head, is_batch):
-    home.serve(before=lowered("paced.daemon.engine", MAX_LONG_POLLS=1))
+    home.serve(before=lowered("paced.daemon.polls", MAX_LONG_POLLS=1, SHORT_WAIT_S=0))
     poll = request("watch", after=2**62, wait_s=30)
     body = json.dumps([poll] if is_batch else poll) + "\n"
 
     def has_room():
-        return "result" in home.exchange(request("watch", after=2**62, wait_s=1e-6))[0]
+        """On lines, only a true long-poll lets a later message overtake it."""
+        both = [request("watch", "poll", after=2**62, wait_s=0.3), request("verdict")]
+        return home.exchange("\n".join(map(json.dumps, both)).encode())[1]["id"] == "poll"
 
     with home.connect() as connection:
         connection.sendall((head.format(len(body)) + body).encode())
@@ -94,6 +99,13 @@ def test_a_client_that_never_reads_holds_up_nobody_else(shared):
         with pytest.raises(TimeoutError):
             deaf.sendall((json.dumps(request("status")).encode() + b"\n") * 100_000)
         assert five_hour_pct(shared.call("status")) == 40
+
+
+def test_a_reply_that_is_never_read_is_given_up_on(home):
+    home.serve(before=lowered("paced.daemon.connection", MESSAGE_TIMEOUT_S=0.3))
+    with home.connect() as deaf, pytest.raises(ConnectionError):
+        deaf.sendall((json.dumps(request("status")).encode() + b"\n") * 100_000)
+    assert home.faults() == {}
 
 
 def test_a_message_that_is_never_finished_is_given_up_on(home):
@@ -126,26 +138,78 @@ def test_connections_are_limited_to_what_the_descriptors_allow(home):
         assert all(b"which is the limit" in each.recv(4096) for each in crowd)
 
 
-def test_waiters_and_long_polls_are_limited_and_a_refused_poll_ends_no_hold(home):
-    limits = lowered("paced.core.requests", MAX_WAITERS=2), lowered("paced.daemon.engine", MAX_LONG_POLLS=0)
-    home.serve(before="\n".join(limits))
+def test_waiters_are_limited(home):
+    home.serve(before=lowered("paced.core.requests", MAX_WAITERS=2))
     home.call("hold", all=True)
-    hook = home.held_hook()
-    assert home.call("admit", session="b", request="r")["action"] == "wait"
+    assert [home.call("admit", session=name, request="r")["action"] for name in "ab"] == ["wait", "wait"]
     assert "2 requests are waiting" in refusal(
         home.exchange(request("admit", session="c", request="r", env=BACKGROUND))[0]
     )
-    assert "long-polls are open" in refusal(home.exchange(request("watch", wait_s=30))[0])
-    assert stays_held(hook, 1)
+
+
+def test_past_the_limit_on_long_polls_a_waiter_neither_spins_nor_is_let_go(home):
+    home.serve(before=lowered("paced.daemon.polls", MAX_LONG_POLLS=0))
+    home.call("hold", all=True)
+    hook, began_at = home.held_hook(), time.monotonic()
+    assert home.call("admit", session="b", request="r", known="manual", wait_s=30)["action"] == "wait"
+    assert time.monotonic() - began_at > 0.9 and stays_held(hook, 1)
     home.call("release", all=True)
-    assert hook.wait() == 0 and not hook.stderr
+    assert goes_on(hook)
 
 
-def test_a_session_past_the_limit_is_told_so_and_works_on(served):
+def test_past_the_limit_on_connections_a_waiter_stays_held_until_it_is_released(home):
+    home.serve(before=lowered("paced.daemon.listener", MAX_CONNECTIONS=2))
+    home.call("hold", all=True)
+    with home.connect(), home.connect():
+        hook = home.begin("paced-client hook", hook_input("worker"), **BACKGROUND)
+        wait_until(lambda: [each for each in home.state()["state"]["sessions"] if each == "worker"])
+        assert stays_held(hook) and "2 connections" in refusal(home.exchange(request("status"))[0])
+        assert home.run("paced release --all").returncode == 0 and goes_on(hook)
+
+
+def test_three_thousand_long_polls_wait_together_and_all_hear_the_news(served):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < 3200:
+        pytest.skip("this machine allows too few open files")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 3200), hard))
+    poll = json.dumps(request("watch", after=served.call("watch")["cursor"], wait_s=30)).encode() + b"\n"
+    with contextlib.ExitStack() as stack:
+        waiters = []
+        for number in range(3000):
+            waiters.append(stack.enter_context(served.connect()))
+            waiters[-1].sendall(poll)
+            if number % 100 == 0:
+                served.call("verdict")  # so that the queue of connections never overflows
+        served.feed(99)
+        assert all(b"STOP" in each.recv(4096) for each in waiters)
+
+
+def fill_with_sessions(served):
     served.feed(40)
     starts = [request("start", session=f"s{number}") for number in range(MAX_SESSIONS - 1)]
     for first in range(0, len(starts), MAX_BATCH):
         assert all("result" in each for each in served.exchange(starts[first : first + MAX_BATCH])[0])
+
+
+def test_a_batch_is_cut_short_once_its_answers_are_too_large_and_the_rest_is_not_carried_out(served):
+    fill_with_sessions(served)
+    (replies,) = served.exchange([request("status")] * (MAX_BATCH - 1) + [request("hold", all=True)])
+    assert len(replies) == MAX_BATCH and len(replies[0]["result"]["sessions"]) == MAX_SESSIONS
+    assert len(json.dumps(replies, separators=",:")) < 1.5 * MAX_BATCH_REPLY_BYTES
+    assert f"limit of {MAX_BATCH_REPLY_BYTES} bytes" in refusal(replies[-1])
+    unanswered = {"jsonrpc": "2.0", "method": "status"}
+    ((reply,),) = served.exchange([unanswered] * (MAX_BATCH - 1) + [request("hold", all=True)])
+    assert "not carried out" in refusal(reply) and not served.call("status")["hold_all"]
+
+
+def test_a_batch_is_cut_short_once_it_has_taken_too_much_work(home):
+    home.serve(before=lowered("paced.daemon.reply", MAX_BATCH_CPU_S=0.001))
+    (replies,) = home.exchange([request("verdict")] * MAX_BATCH)
+    assert "result" in replies[0] and "of work" in refusal(replies[-1])
+
+
+def test_a_session_past_the_limit_is_told_so_and_works_on(served):
+    fill_with_sessions(served)
     assert f"{MAX_SESSIONS} sessions" in refusal(served.exchange(request("start", session="late"))[0])
     assert "40%" in served.bridge(40, "late").stdout
     hook = served.run("paced-client hook", hook_input("late"))

@@ -1,6 +1,7 @@
 """JSON-RPC 2.0 on the daemon's socket, in both framings."""
 
 import asyncio
+import http.client
 import json
 import random
 import re
@@ -172,6 +173,17 @@ def test_http_keeps_a_connection_open_for_the_next_call(shared):
 def test_http_says_where_to_post(shared, arguments, path, status):
     got, body = curl(shared, *arguments, path=path)
     assert (got, json.loads(body)["error"]["message"]) == (status, "use POST /rpc")
+
+
+@pytest.mark.parametrize("start", ["HEAD /rpc", "GET /rpc", "OPTIONS *"])
+def test_http_refuses_any_other_method_in_a_form_that_its_client_can_read(shared, start):
+    with shared.connect() as connection:
+        connection.sendall(f"{start} HTTP/1.1\r\nHost: paced\r\n\r\n".encode())
+        with http.client.HTTPResponse(connection, method=start.split()[0]) as reply:
+            reply.begin()
+            assert reply.status in (404, 405) and reply.getheader("allow") == "POST"
+            assert (b"use POST /rpc" in reply.read()) is not start.startswith("HEAD")
+    assert shared.faults() == {}
 
 
 def test_watch_waits_for_news_without_holding_up_its_connection(served):

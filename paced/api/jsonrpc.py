@@ -1,5 +1,6 @@
 """JSON-RPC 2.0: bytes to requests, and responses to bytes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +41,14 @@ class Message:
     items: list[Request | bytes]
     is_batch: bool = False
 
-    def reply(self, responses: list[bytes]) -> bytes:
-        """Empty if there is nothing to say."""
-        return b"[%s]" % b",".join(responses) if self.is_batch and responses else b"".join(responses)
+    def reply(self, responses: Iterator[bytes]) -> bytes:
+        """Takes a response for each request, in order. Returns nothing if there is nothing to say."""
+        wanted = []
+        for item in self.items:
+            response = item if isinstance(item, bytes) else next(responses)
+            if response and (isinstance(item, bytes) or not item.is_notification):
+                wanted.append(response)
+        return b"[%s]" % b",".join(wanted) if self.is_batch and wanted else b"".join(wanted)
 
 
 def success(request_id: Id, result: object) -> bytes:

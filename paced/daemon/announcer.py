@@ -22,6 +22,7 @@ MAX_NOTICES = 256
 MAX_PENDING_COMMANDS = 32
 COMMAND_TIMEOUT_S = 10.0
 NEWS_S = 600.0  # what happened longer ago, during a suspend or an outage, is not worth a desktop notice
+LOGGED = ("account", "session", "window", "detail")
 NOTIFIED = ("hold", "release", "reset", "stop")
 # A service manager's PATH has none of the folders where people install programs for themselves.
 USER_PATH = (
@@ -45,13 +46,7 @@ class Announcer:
             return False
         self.cursor = notice.seq
         self.notices.append(notice)
-        log.info(
-            notice.kind,
-            account=notice.account,
-            session=notice.session,
-            window=notice.window,
-            detail=notice.detail,
-        )
+        log.info(notice.kind, **{name: getattr(notice, name) for name in LOGGED})
         if m.config.notify_command and notice.kind in NOTIFIED and time.time() - notice.at < NEWS_S:
             try:
                 self._send.send_nowait((m.config.notify_command, notice))

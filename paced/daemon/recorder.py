@@ -34,17 +34,13 @@ class Recorder:
         self._due = anyio.Event()
         self._db: sqlite3.Connection | None = None
         self._opened: os.stat_result | None = None
-        self._pruned_at = 0.0
-        self._unpruned_rows = 0
-        self._aside: str | None = None
+        self._pruned_at, self._unpruned_rows = 0.0, 0
 
     def record(self, m: Moment) -> None:
         if self._filling.size < self._room:
             self._filling.add(m)
         elif m.effects:
-            self._faults.note(
-                "history.lost", f"over {MAX_PENDING_ROWS:,} rows were waiting; later ones were lost"
-            )
+            self._faults.note("history.lost", f"rows were lost, as {MAX_PENDING_ROWS:,} were already waiting")
         if self._filling.size:
             self._due.set()
 
@@ -68,9 +64,15 @@ class Recorder:
         if self._filling.size:
             self._sealed.append(self._filling)
             self._filling = Batch()
-        more = False
         try:
-            more = await anyio.to_thread.run_sync(self._write, prune)
+            try:
+                if await anyio.to_thread.run_sync(self._write, prune):
+                    self._due.set()
+            except database.DamagedError as error:
+                with database.explained(self._path):  # closing it first would fold its log into it
+                    aside = database.set_aside(self._path)
+                self._faults.note("history.corrupt", f"{error}. It was set aside as {aside}")
+                await anyio.to_thread.run_sync(self._write, False)
             self._faults.clear("history.db")
         except database.NewerVersionError as error:
             self._sealed.clear()
@@ -80,36 +82,20 @@ class Recorder:
         except Exception as error:  # a batch that trips a bug would trip it for ever
             self._sealed.clear()
             self._faults.note_bug("history", error)
-        if self._aside:
-            self._faults.note("history.corrupt", self._aside)
-            self._aside = None
         self._room = MAX_PENDING_ROWS - sum(batch.size for batch in self._sealed)
-        if more or self._sealed:
+        if self._sealed:
             self._due.set()
 
-    # In the worker thread
-
     def _write(self, prune: bool) -> bool:
-        """Returns whether there is more to prune."""
+        """Runs in the worker thread. Returns whether there is more to prune."""
         with database.explained(self._path):
-            try:
-                return self._write_once(prune)
-            except database.DamagedError as error:
-                # Moved before it is closed, since closing would fold the log into it.
-                self._aside = f"{error}. It was set aside as {database.set_aside(self._path)}"
-                return self._write_once(prune)
-
-    def _write_once(self, prune: bool) -> bool:
-        with database.explained(self._path):
-            db = self._connection()
+            db, now = self._connection(), time.time()
             while self._sealed:
                 with database.transaction(db):
                     writer.write(db, self._sealed[0])
                 self._unpruned_rows += self._sealed.popleft().size
-            now = time.time()
-            if prune and (
-                abs(now - self._pruned_at) > PRUNE_EVERY_S or self._unpruned_rows > PRUNE_EVERY_ROWS
-            ):
+            is_due = abs(now - self._pruned_at) > PRUNE_EVERY_S or self._unpruned_rows > PRUNE_EVERY_ROWS
+            if prune and is_due:
                 if writer.prune(db, now - 86400 * self._history_days()):
                     return True
                 self._pruned_at, self._unpruned_rows = now, 0

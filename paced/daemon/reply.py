@@ -5,24 +5,21 @@ from dataclasses import dataclass
 
 import anyio
 
-from paced.api import jsonrpc, methods
+from paced.api import methods
 from paced.api.call import Params
-from paced.api.jsonrpc import Message, Request, RpcError
+from paced.api.jsonrpc import INTERNAL_ERROR, REFUSED, Message, Request, RpcError, failure, success
 from paced.daemon.engine import Answer, Engine
 from paced.daemon.polls import Poll, hung_up
 from paced_client import wire
 
 MAX_BATCH_REPLY_BYTES = 2 << 20
 MAX_BATCH_CPU_S = 1.0
-TOO_MUCH = (
-    f"not carried out: its batch has passed the limit of {MAX_BATCH_REPLY_BYTES} bytes of answers or "
-    f"{MAX_BATCH_CPU_S:g} s of work. Send it again by itself"
-)
+TOO_MUCH = f"not carried out: its batch passed the limit of {MAX_BATCH_REPLY_BYTES} bytes or {MAX_BATCH_CPU_S:g} s of work"
 
 
 @dataclass(slots=True)
 class _Item:
-    request: Request | None  # None if the response already says why it is not one
+    request: Request
     response: bytes = b""
     params: Params | None = None
     answer: Answer | None = None
@@ -33,9 +30,7 @@ class Reply:
     def __init__(self, engine: Engine, message: Message, descriptor: int) -> None:
         self.has_long_poll = False
         self._engine, self._message, self._descriptor = engine, message, descriptor
-        self._items = [
-            _Item(each) if isinstance(each, Request) else _Item(None, each) for each in message.items
-        ]
+        self._items = [_Item(each) for each in message.items if isinstance(each, Request)]
         self._bytes, self._cpu_s = 0, 0.0
 
     async def begin(self) -> None:
@@ -56,43 +51,37 @@ class Reply:
         finally:
             for poll in (item.poll for item in self._items if item.poll):
                 self._engine.polls.close(poll)
-        wanted = (item for item in self._items if not (item.request and item.request.is_notification))
-        return self._message.reply([item.response for item in wanted if item.response])
+        return self._message.reply(item.response for item in self._items)
 
     async def _await_disk(self, item: _Item) -> None:
-        if item.request and item.answer and item.answer.saved:
+        if item.answer and item.answer.saved:
             await item.answer.saved.wait()
             if problem := self._engine.saver.problem:
                 warning = f"this is in force, but a restart would lose it: {problem}"
-                item.response = jsonrpc.success(
-                    item.request.id, methods.with_warning(item.answer.result, warning)
-                )
+                item.response = success(item.request.id, methods.with_warning(item.answer.result, warning))
 
     async def _ask(self, item: _Item) -> None:
         if self._message.is_batch:
             await anyio.lowlevel.checkpoint()  # a long batch must not keep the others out
         if self._engine.stopping.is_set():
             await anyio.sleep_forever()  # it would not be saved; the client turns to the files
-        if (request := item.request) is None:
-            return
+        request, item.answer, began_s = item.request, None, time.thread_time()
         # A waiter that has gone must not collect a grant, and paced-client has answered itself from the files.
         if (item.poll or request.id == wire.REQUEST_ID) and hung_up([self._descriptor]):
             return
-        began_s, item.answer = time.thread_time(), None
+        if self._bytes > MAX_BATCH_REPLY_BYTES or self._cpu_s > MAX_BATCH_CPU_S:
+            item.response = item.response or failure(request.id, REFUSED, TOO_MUCH)
+            return
         try:
-            if self._bytes > MAX_BATCH_REPLY_BYTES or self._cpu_s > MAX_BATCH_CPU_S:
-                raise RpcError(jsonrpc.REFUSED, TOO_MUCH)
             method = methods.find(request.method)
             item.params = item.params or method.parse(request.params)
-            answer = self._engine.call(method, item.params)
-            item.response, item.answer = jsonrpc.success(request.id, answer.result), answer
+            item.answer = self._engine.call(method, item.params)
+            item.response = success(request.id, item.answer.result)
         except RpcError as error:
-            item.response = jsonrpc.failure(request.id, error.code, str(error))
+            item.response = failure(request.id, error.code, str(error))
         except Exception as error:
             self._engine.faults.note_bug(request.method, error)
-            item.response = jsonrpc.failure(
-                request.id, jsonrpc.INTERNAL_ERROR, "internal error; run `paced doctor`"
-            )
+            item.response = failure(request.id, INTERNAL_ERROR, "internal error; run `paced doctor`")
         if self._message.is_batch:
             self._bytes += len(item.response)
             self._cpu_s += time.thread_time() - began_s

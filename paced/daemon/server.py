@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import socket
-from typing import IO
+from typing import IO, NoReturn
 
 import anyio
 import structlog
@@ -15,7 +15,6 @@ from paced.daemon import home, watcher
 from paced.daemon.engine import Engine
 from paced.daemon.faults import Faults
 from paced.daemon.listener import Listener
-from paced_client import paths
 
 log = structlog.get_logger()
 
@@ -31,8 +30,9 @@ def run() -> None:
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
+            _write_log,
         ],
-        logger_factory=structlog.WriteLoggerFactory(_Stderr()),  # type: ignore[arg-type]
+        logger_factory=structlog.ReturnLoggerFactory(),
     )
     gc.freeze()  # a full collection would otherwise walk every module, and stall requests for milliseconds
     with home.lock() as lock:
@@ -46,15 +46,11 @@ def _fill_standard_streams() -> None:
     os.close(descriptor)
 
 
-class _Stderr:
+def _write_log(logger: object, level: str, line: object) -> NoReturn:
     """A log that cannot be written, on a full disk or a closed terminal, is no reason to stop."""
-
-    def write(self, text: str) -> None:
-        with contextlib.suppress(OSError):
-            os.write(2, text.encode("utf-8", "replace"))
-
-    def flush(self) -> None:
-        pass
+    with contextlib.suppress(OSError):
+        os.write(2, f"{line}\n".encode("utf-8", "replace"))
+    raise structlog.DropEvent
 
 
 async def _serve(lock: IO[str]) -> None:
@@ -81,9 +77,7 @@ async def _serve(lock: IO[str]) -> None:
             group.start_soon(engine.keep_time, look_around)
             group.start_soon(engine.recorder.keep_writing)
             group.start_soon(engine.announcer.run_commands)
-            group.start_soon(
-                watcher.watch, [*engine.sources.watched, paths.lock_file()], look_around, engine.stopping
-            )
+            group.start_soon(watcher.watch, engine.sources.watched, look_around, engine.stopping)
             log.info("daemon.started", version=__version__, pid=os.getpid())
             _notify_systemd(b"READY=1")
             await anext(signals)

@@ -37,7 +37,7 @@ class Sources:
         self._stamps: dict[str, object] = {}
         self._emptied_at: float | None = -EMPTIED_S
         self._has_read_config = False
-        self.watched = list(self._loaders)
+        self.watched = [*self._loaders, paths.lock_file()]
 
     def tidy(self, forget: bool = False) -> None:
         """Remove the inbox's files once their entries are saved. When none is left, their ids may be forgotten."""

@@ -1,15 +1,11 @@
-"""Rows as aligned lines of one line each, which give up whole columns before they cut a figure."""
+"""Aligned rows, with their styles."""
 
 from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from paced.words.text import display_width, printable, shorten
-
-Cell = str | tuple[str, str]  # text, or text and its style
-
-GAP = 2
-MAX_NAME_COLUMNS = 32
+from paced.words.columns import GAP, fit
+from paced.words.columns import Cell as Cell
 
 
 def lay_out(
@@ -19,33 +15,11 @@ def lay_out(
     elastic: Mapping[int, int] = {},
     optional: Sequence[int] = (),
 ) -> list[Text]:
-    """`elastic` columns may be cut down to the width given; `optional` ones go, in that order.
-
-    Every cell is made printable here, and none is read as markup.
-    """
-    cells = [
-        [(printable(c), "") if isinstance(c, str) else (printable(c[0]), c[1]) for c in row] for row in rows
-    ]
-    natural = [max(display_width(text) for text, _ in column) for column in zip(*cells, strict=True)]
-    widths = {index: min(size, elastic.get(index, size)) for index, size in enumerate(natural) if size}
-
-    def spare() -> int:
-        return width - sum(widths.values()) - GAP * (len(widths) - 1)
-
-    for index in (*optional, *reversed(list(elastic))):
-        if spare() < 0:
-            widths.pop(index, None)
-    stretching = [index for index in elastic if index in widths]
-    for index in stretching:
-        most = natural[index] if index == len(natural) - 1 else min(natural[index], MAX_NAME_COLUMNS)
-        widths[index] = min(most, widths[index] + max(0, spare()))
     lines = []
-    for row in cells:
+    for row in fit(rows, width, right, elastic, optional):
         line = Text(no_wrap=True, overflow="ellipsis")
-        for index, size in widths.items():
-            text = shorten(row[index][0], size)
-            padding = " " * (size - display_width(text))
-            line.append(padding + text if index in right else text + padding, row[index][1]).append(" " * GAP)
+        for text, style in row:
+            line.append(text, style).append(" " * GAP)
         line.rstrip()
         lines.append(line)
     return lines

@@ -1,5 +1,6 @@
 """`paced history`, for a person."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +12,7 @@ from paced.core.readings import WELL_BELOW_PCT
 from paced.history.archive import PastHold
 from paced.history.ratio import MIN_WEEKLY_PCT, Ratio
 from paced.history.report import WindowReport, WindowSummary
+from paced.history.totals import Total
 from paced.words.amounts import dollars, pct, span
 
 CHART_HEIGHT, MAX_CHART_WIDTH = 11, 100
@@ -92,6 +94,28 @@ def windows(summaries: Sequence[WindowSummary], width: int) -> Iterator[Text]:
         counts = map(str, (each.sessions, each.holds, each.stops))
         rows.append([str(each.back), period, pct(each.used_pct), dollars(each.spent_usd), *counts])
     yield from _table(columns.lay_out(rows, width, right=(0, 2, 3, 4, 5, 6), optional=(6, 4, 5)))
+
+
+def totals(found: Sequence[Total], by: str, width: int) -> Iterator[Text]:
+    def figures(parts: Sequence[Total]) -> list[str]:
+        points = [[each.five_hour_pts for each in parts], [each.week_pts for each in parts]]
+        known = [[pct for pct in column if pct is not None] for column in points]
+        return [
+            *(f"{sum(each):.1f}" if each else "-" for each in known),
+            dollars(sum(each.usd for each in parts)),
+        ]
+
+    home = os.path.expanduser("~/")
+    rows: list[list[columns.Cell]] = [[by.upper(), "5H PTS", "WEEK PTS", "COST", "SESSIONS"]]
+    for each in found:
+        name = each.name or "(no transcript)"
+        name = f"~/{name.removeprefix(home)}" if name.startswith(home) else name
+        # A path's end is what tells it from the others.
+        name = name if len(name) <= (most := max(16, width - 42)) else f"…{name[1 - most :]}"
+        rows.append([name, *figures([each]), str(each.sessions)])
+    rows.append(["Total", *figures(found), ""])
+    yield from _table(columns.lay_out(rows, width, right=(1, 2, 3, 4), optional=(4, 1)))
+    yield Text("Points are estimates, shared out by cost. Use elsewhere is left out.", "dim")
 
 
 def ratio(found: Ratio, in_full: bool) -> Iterator[Text]:

@@ -21,6 +21,11 @@ _ONLY_AT_THE_START = """
     -c --continue -r --resume --session-id --fork-session --from-pr --teleport -w --worktree --tmux --file
     --input-format --replay-user-messages
 """.split()  # noqa: SIM905
+# These hold no text of the user's and no secret, so a job that was not queued may keep them on disk.
+_PLAIN = """
+    -p --print --model --fallback-model --effort --permission-mode --dangerously-skip-permissions --verbose
+    --output-format --max-turns --max-budget-usd
+""".split()  # noqa: SIM905
 _STARTING_NO_SESSION = """
     accept-program attach auth auto-mode daemon doctor gateway import install kill logs mcp plugin plugins
     purge respawn rm setup-token stop ultrareview update upgrade
@@ -75,6 +80,29 @@ class Arguments:
     def is_background(self) -> bool:
         return self.has("--bg", "--background")
 
+    @property
+    def prompt(self) -> str | None:
+        for first, *rest in self.groups:
+            if first == "--" or not first.startswith("-"):
+                return next(iter(rest), None) if first == "--" else first
+        return None
+
+    @property
+    def has_only_options(self) -> bool:
+        return all(group[0].startswith("-") and group[0] != "--" for group in self.groups)
+
+    @property
+    def lacks_prompt(self) -> bool:
+        """Whether it surely has none. The word after an option that is not known here may be one."""
+        known = (*_LISTS, *_TEXTS, *_PLAIN, "--settings", "--resume", "--session-id")
+        return not self.prompt and all(len(group) == 1 or group[0] in (*known, "--") for group in self.groups)
+
+    @property
+    def plain_resume_options(self) -> list[str] | None:
+        """The options that a resume needs, if all of them are harmless to store."""
+        kept = self._resume_options()
+        return kept.words if all(_is(group, tuple(_PLAIN)) for group in kept.groups) else None
+
     def has(self, *options: str) -> bool:
         return any(_is(group, options) for group in self.groups)
 
@@ -87,10 +115,19 @@ class Arguments:
 
     def resuming(self, session: str, prompt: str) -> list[str]:
         """The same options, for a new prompt in that session."""
-        options = (group for group in self.without(*_ONLY_AT_THE_START).groups if group[0].startswith("-"))
-        kept = [word for group in options if group[0] != "--" for word in group]
-        headless = ["-p"] if self.is_headless and not Arguments.read(kept).is_headless else []
-        return [*headless, *kept, "--resume", session, prompt]
+        return [*self._resume_options().words, "--resume", session, prompt]
+
+    def overridden_by(self, other: "Arguments") -> "Arguments":
+        """With the other's options too. A list of tools or folders grows, and any other value is replaced."""
+        names = [name for group in other.groups for name in _names(group[0]) if name not in _LISTS]
+        kept = self.without(*names).groups
+        end = len(kept) - any(group[0] == "--" for group in kept)
+        return Arguments((*kept[:end], *other.groups, *kept[end:]))
+
+    def _resume_options(self) -> "Arguments":
+        groups = self.without(*_ONLY_AT_THE_START).groups
+        kept = Arguments(tuple(group for group in groups if group[0].startswith("-") and group[0] != "--"))
+        return Arguments((("-p",), *kept.groups)) if self.is_headless and not kept.is_headless else kept
 
 
 def _names(word: str) -> list[str]:

@@ -9,7 +9,7 @@ from paced import __version__
 
 COMMANDS = (
     "setup", "uninstall", "doctor", "serve", "status", "top", "history", "replay", "simulate",
-    "run", "hold", "release", "budget", "context",
+    "run", "queue", "report", "hold", "release", "budget", "context",
 )  # fmt: skip
 EXIT_USAGE = 64
 

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
-from typing import IO
+from datetime import datetime, time, timedelta
+from typing import IO, get_args
 
 import click
 import msgspec
@@ -17,7 +17,7 @@ from paced.charts import past
 from paced.cli.asking import ask_status, json_option
 from paced.core.config import ConfigError
 from paced.core.window import FIVE_HOUR, SEVEN_DAY, WindowName
-from paced.history import archive, database, export, pacer, ratio, report
+from paced.history import archive, database, export, pacer, ratio, report, totals
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
 from paced.store import config_file
@@ -26,6 +26,7 @@ from paced_client import paths
 
 DAY_S = 86400
 LISTED_DAYS = {FIVE_HOUR: 14, SEVEN_DAY: 91}
+TOTALLED_DAYS = 30
 MAX_NAMED_LINES = 20
 IMPORT_PATIENCE_S = 10.0
 EMPTY = "No history yet. The daemon records it as sessions work; `--import` reads claude-pacer's."
@@ -34,6 +35,7 @@ EMPTY = "No history yet. The daemon records it as sessions work; `--import` read
 _FORMS = {
     None: {"--week", "--back", "--at", "--account", "--json"},
     "--windows": {"--week", "--days", "--account", "--json"},
+    "--by": {"--days", "--account", "--json"},
     "--ratio": {"--account", "--json"},
     "--csv": {"--days", "--account"},
     "--import": {"--json"},
@@ -46,13 +48,14 @@ account_option = click.option("--account", metavar="ID", help="Another account, 
 @click.option("--week", is_flag=True, help="The weekly window, not the five-hour one.")
 @click.option("--back", type=click.IntRange(0), metavar="N", help="The Nth window before the latest.")
 @click.option("--at", metavar="TIME", help="The window that was open then, such as '2026-01-31 14:00'.")
+@click.option("--by", type=click.Choice(get_args(totals.By)), help="Add up cost and points.")
 @click.option("--windows", is_flag=True, help="List past windows.")
 @click.option(
     "--ratio", "as_ratio", is_flag=True, help="How many five-hour windows a week holds, and has left."
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print the readings as CSV that `paced replay` reads.")
 @click.option(
-    "--days", type=click.IntRange(1, 36500), metavar="N", help="How far back --windows or --csv goes."
+    "--days", type=click.IntRange(1, 36500), metavar="N", help="How far back --by, --windows or --csv goes."
 )
 @click.option("--import", "file", type=click.File("rb"), help="Read claude-pacer's limits-history.jsonl.")
 @account_option
@@ -61,6 +64,7 @@ def command(
     week: bool,
     back: int | None,
     at: str | None,
+    by: totals.By | None,
     windows: bool,
     as_ratio: bool,
     as_csv: bool,
@@ -71,7 +75,7 @@ def command(
 ) -> None:
     """Show which session spent a window, and what was held."""
     flags = {"--windows": windows, "--ratio": as_ratio, "--csv": as_csv, "--week": week, "--json": as_json}
-    values = {"--import": file, "--back": back, "--at": at, "--days": days, "--account": account}
+    values = {"--by": by, "--import": file, "--back": back, "--at": at, "--days": days, "--account": account}
     _check([name for name in flags if flags[name]] + [name for name in values if values[name] is not None])
     name: WindowName = SEVEN_DAY if week else FIVE_HOUR
     status = ask_status()
@@ -83,6 +87,8 @@ def command(
         elif as_ratio:
             measured = ratio.measure(found, status.now)
             _answer(found, msgspec.structs.asdict(measured), past.ratio(measured, in_full=True), as_json)
+        elif by:
+            _add_up(found, by, days or TOTALLED_DAYS, status.now, as_json)
         elif windows:
             _list(found, name, days or LISTED_DAYS[name], status.now, as_json)
         else:
@@ -113,7 +119,7 @@ def _check(given: list[str]) -> None:
     for name in given:
         if name != form and name not in _FORMS[form]:
             raise click.UsageError(
-                f"{name} does not go with {form}" if form else f"{name} needs --windows or --csv"
+                f"{name} does not go with {form}" if form else f"{name} needs --by, --windows or --csv"
             )
     if "--back" in given and "--at" in given:
         raise click.UsageError("give --back or --at, not both")
@@ -138,6 +144,16 @@ def _export(found: Archive, from_at: float) -> None:
         raise click.ClickException(f"the export is incomplete: {error.strerror}") from None
     if len(found.accounts) > 1:
         click.echo(which_account(found), err=True)
+
+
+def _add_up(found: Archive, by: totals.By, days: int, now: float, as_json: bool) -> None:
+    """Over whole days, today being one of them."""
+    zone = times.local_zone()
+    first = datetime.fromtimestamp(now, zone).date() - timedelta(days - 1)
+    from_at = datetime.combine(first, time(), zone).timestamp()
+    rows = totals.add_up(found, by, from_at, now, zone)
+    lines = past.totals(rows, by, Console().width) if rows else [Text(f"Nothing was spent since {first}.")]
+    _answer(found, {"by": by, "from_at": from_at, "totals": rows}, lines, as_json)
 
 
 def _list(found: Archive, name: WindowName, days: int, now: float, as_json: bool) -> None:
@@ -178,15 +194,9 @@ def _describe(
 
 
 def _back_at(windows: list[PastWindow], text: str, now: float) -> int:
-    """A time with no zone is local, and one with no date is the latest such time."""
     try:
-        if text.count("-") < 2:
-            clock = datetime.strptime(text.strip(), "%H:%M").time()
-            at = datetime.combine(datetime.fromtimestamp(now), clock).timestamp()
-            at -= DAY_S * (at > now)
-        else:
-            at = times.instant(text, times.local_zone())
-    except (ValueError, OverflowError):
+        at = times.past(text, now, times.local_zone())
+    except ValueError:
         raise click.UsageError(f"--at is {text!r}; use a time such as 14:00 or '2026-01-31 14:00'") from None
     for back, window in enumerate(windows):
         if window.opened_at <= at < window.resets_at:

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +11,16 @@ import click
 import msgspec
 
 from paced import times
-from paced.claude import budget_spec, environment
 from paced.claude.arguments import Arguments, is_claude
+from paced.cli import terms as term_options
 from paced.cli.asking import json_option
+from paced.cli.terms import checked_by
 from paced.core import runs
-from paced.core.config import PRIORITIES
-from paced.install.settings import SettingsError
-from paced.jobs import attended, child, detached, jobs, launch, outcome
-from paced.words.text import printable
-from paced_client import api
+from paced.jobs import attended, child, launch, outcome
 
 JOB_MAX_WAIT = "8d"
 DETACH_RESUMES = 5
 MAX_PAUSE_PROMPT_CHARS = 10_000
-
-
-def _checked_by(parse: Callable[[str], object]) -> Callable[[Any, Any, str | None], str | None]:
-    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-        try:
-            if text is not None:
-                parse(text.strip())
-        except ValueError as error:
-            raise click.BadParameter(printable(str(error))) from None
-        return text
-
-    return check
-
-
-def _pool(text: str) -> None:
-    if not environment.pool_name(text):
-        raise ValueError("a pool needs a name")
 
 
 def _instruction(text: str) -> None:
@@ -52,7 +31,7 @@ def _instruction(text: str) -> None:
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option(
     "--priority",
-    type=click.Choice(PRIORITIES, case_sensitive=False),
+    type=term_options.PRIORITIES,
     default="background",
     envvar="PACED_PRIORITY",
     show_default=True,
@@ -61,28 +40,28 @@ def _instruction(text: str) -> None:
     "--reserve",
     metavar="PCT",
     envvar="PACED_RESERVE",
-    callback=_checked_by(environment.reserve_pct),
-    help="The share of each window to leave unspent.",
+    callback=checked_by(term_options.reserve),
+    help=term_options.RESERVE_HELP,
 )
 @click.option(
     "--budget",
     metavar="SPEC",
     envvar="PACED_BUDGET",
-    callback=_checked_by(budget_spec.parse_or_off),
-    help="'$3', '10% 5h', '5% week', 5h or week, for all of the command's sessions together.",
+    callback=checked_by(term_options.budget),
+    help=term_options.BUDGET_HELP,
 )
 @click.option(
     "--pool",
     metavar="NAME",
     envvar="PACED_POOL",
-    callback=_checked_by(_pool),
-    help="Draw on this shared budget. With --budget, create it if it is missing.",
+    callback=checked_by(term_options.pool),
+    help=term_options.POOL_HELP,
 )
 @click.option(
     "--max-wait",
     metavar="TIME",
     envvar="PACED_MAX_WAIT",
-    callback=_checked_by(times.duration_s),
+    callback=checked_by(times.duration_s),
     help="Stop a headless run that would wait longer, such as 30m or 6h.",
 )
 @click.option(
@@ -93,7 +72,7 @@ def _instruction(text: str) -> None:
 @click.option(
     "--pause-prompt",
     metavar="TEXT",
-    callback=_checked_by(_instruction),
+    callback=checked_by(_instruction),
     help="At the reserve, give each agent this instruction once, and hold nothing.",
 )
 @click.option("--detach", is_flag=True, help="Run as a job that outlives the terminal and waits out resets.")
@@ -112,7 +91,7 @@ def _instruction(text: str) -> None:
 @click.option(
     "--grace",
     metavar="TIME",
-    callback=_checked_by(times.duration_s),
+    callback=checked_by(times.duration_s),
     help="How long after a reset a job leaves the session to go on by itself.  [default: 2m]",
 )
 @click.option("--cancel", metavar="JOB", help="End a job.")
@@ -123,23 +102,20 @@ def command(words: tuple[str, ...], cancel: str | None, **options: Any) -> None:
 
     Exits 75 if paced stopped the work, and otherwise as the command did.
     """
-    try:
-        if cancel is not None and not (words or options["detach"] or options["session"]):
-            job = jobs.cancel(cancel)
-            click.echo(
-                json.dumps({"cancelled": job.id}) if options["as_json"] else f"Cancelled job {job.id}."
-            )
-            return
-        if cancel is not None:
-            raise click.UsageError("--cancel takes no command.")
-        _run(list(words), options)
-    except launch.UnenforceableError as error:
-        click.echo(printable(str(error)), err=True)
-        sys.exit(outcome.EXIT_STOPPED)
-    except SettingsError as error:
-        raise click.UsageError(printable(str(error))) from None
-    except (jobs.JobError, api.PacedError, OSError) as error:
-        raise click.ClickException(printable(str(error))) from None
+    if cancel is not None and (words or options["detach"] or options["session"]):
+        raise click.UsageError("--cancel takes no command.")
+    with term_options.job_errors(), term_options.launch_errors():
+        if cancel is None:
+            _run(list(words), options)
+        else:
+            _cancel(cancel, options["as_json"])
+
+
+def _cancel(name: str, as_json: bool) -> None:
+    from paced.jobs import backlog, records
+
+    (job,) = backlog.cancel(lambda found: [records.named([each for each in found if each.is_live], name)])
+    click.echo(json.dumps({"cancelled": job.id}) if as_json else f"Cancelled job {job.id}.")
 
 
 def _run(words: list[str], options: dict[str, Any]) -> None:
@@ -155,30 +131,36 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
     if is_job and os.sep in words[0]:  # a resume changes directory
         words[0] = os.path.abspath(words[0])
     launch.check(words, terms)
-    if options["pool"] and attended.caller(terms).terms.budget is None:
-        name = environment.pool_name(options["pool"])
-        if all(pool.pool != name for pool in outcome.status().pools):
-            raise click.UsageError(f"There is no pool named {name!r}. Add --budget SPEC to create it.")
+    term_options.require_pool(terms)
     if not is_job:
         child.exit_like(attended.run(words, terms))
+    _detach(run_id, words, terms, options)
 
-    grace_s = times.duration_s(options["grace"]) if options["grace"] else runs.GRACE_S
-    due = None if options["session"] is None else detached.plan_resume(options["session"], terms, grace_s)
-    most = options["max_resumes"]
-    job = jobs.Job(
-        run_id, str(jobs.folder() / f"{run_id}.log"), (1 if due else DETACH_RESUMES) if most is None else most
+
+def _detach(job_id: str, words: list[str], terms: launch.Terms, options: dict[str, Any]) -> None:
+    from paced.jobs import detached, listing
+    from paced.store.job_record import Job
+    from paced.words import queue as queue_text
+
+    session, most, handoff = options["session"], options["max_resumes"], options["handoff"]
+    job = Job(
+        id=job_id,
+        state="running",
+        max_resumes=(DETACH_RESUMES if session is None else 1) if most is None else most,
+        grace_s=times.duration_s(options["grace"]) if options["grace"] else runs.GRACE_S,
+        handoff=handoff and str(handoff),
     )
-    if due:
-        job.state, job.session, job.due_at = "waiting", due.session, due.resume.reset_at
-    worker, handoff = detached.Worker(job, words, terms, grace_s), options["handoff"]
-    detached.detach(job, lambda: worker.work(due, handoff))
-    click.echo(msgspec.json.encode(job) if options["as_json"] else jobs.describe(job, outcome.status().now))
+    view = listing.view(detached.start(job, words, terms, session))
+    if options["as_json"]:
+        click.echo(json.dumps(msgspec.to_builtins(view)))
+    else:
+        click.echo(queue_text.one_line(view, job.added_at, os.environ.get("TZ")))
 
 
 def _resuming_command(words: list[str]) -> list[str]:
     words = words or ["claude"]
     arguments = Arguments.read(words[1:])
-    if not is_claude(words[0]) or any(group[0] == "--" or group[0][:1] != "-" for group in arguments.groups):
+    if not is_claude(words[0]) or not arguments.has_only_options:
         raise click.UsageError(
             "After --resume-at-reset, give only `claude` and its options; use --handoff for text."
         )

@@ -1,11 +1,16 @@
+import json
 import os
 
 import click
 import msgspec
 
 from paced.cli.asking import ask_status, json_option
-from paced.jobs import jobs
+from paced.cli.terms import job_errors
+from paced.jobs import listing
+from paced.words import queue as queue_text
 from paced.words import status as status_text
+
+JOBS_LISTED_S = 86400
 
 
 @click.command("status")
@@ -13,9 +18,13 @@ from paced.words import status as status_text
 def command(as_json: bool) -> None:
     """Show usage, forecasts, sessions and jobs, and why any is held."""
     status = ask_status()
+    zone = os.environ.get("TZ")
+    if not as_json:
+        click.echo(status_text.render(status, zone, os.environ.get("CLAUDE_CODE_SESSION_ID")))
+    with job_errors():
+        queue = listing.queue(JOBS_LISTED_S)
     if as_json:
-        click.echo(msgspec.json.encode(msgspec.structs.asdict(status) | {"jobs": jobs.listed()}))
+        click.echo(json.dumps(msgspec.to_builtins(msgspec.structs.asdict(status) | {"jobs": queue.jobs})))
     else:
-        click.echo(status_text.render(status, os.environ.get("TZ"), os.environ.get("CLAUDE_CODE_SESSION_ID")))
-        for job in jobs.listed():
-            click.echo(jobs.describe(job, status.now))
+        for line in queue_text.in_status(queue, zone):
+            click.echo(line)

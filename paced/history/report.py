@@ -53,11 +53,8 @@ def describe(
     archive: Archive, windows: Sequence[PastWindow], back: int, labels: Mapping[str, str | None], now: float
 ) -> WindowReport:
     window = windows[back]
-    curve, spend = _rows(archive, windows, back)
-    found = shares.share_out(curve, spend, _earlier_steps(archive, windows, back, curve, spend))
-    dollars: dict[str, float] = defaultdict(float)
-    for _, session, usd in spend:
-        dollars[session] += usd
+    found, curve, spend = share_out(archive, windows, back)
+    dollars = by_session(spend)
     sessions = [
         SessionShare(each, labels.get(each), round(found.by_session_pct.get(each, 0.0), 1), round(usd, 6))
         for each, usd in dollars.items()
@@ -76,6 +73,20 @@ def describe(
         holds=archive.holds(*_span(windows, back)),
         curve=_corners(curve),
     )
+
+
+def share_out(
+    archive: Archive, windows: Sequence[PastWindow], back: int
+) -> tuple[shares.Shares, Curve, Spend]:
+    curve, spend = _rows(archive, windows, back)
+    return shares.share_out(curve, spend, _earlier_steps(archive, windows, back, curve, spend)), curve, spend
+
+
+def by_session(spend: Spend) -> dict[str, float]:
+    dollars: dict[str, float] = defaultdict(float)
+    for _, session, usd in spend:
+        dollars[session] += usd
+    return dollars
 
 
 def summarise(

@@ -20,4 +20,5 @@ class Unit:
 
 
 DAEMON = Unit("paced", "daemon")
-UNITS = (DAEMON,)  # in the order that they are started
+RUNNER = Unit("paced-queue", "job runner", stays_up=False)
+UNITS = (DAEMON, RUNNER)  # in the order that they are started

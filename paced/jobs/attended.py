@@ -13,10 +13,10 @@ from paced.core.state import Hold, Moment, State
 from paced.jobs import child, launch, outcome, terminal
 from paced.jobs.launch import Terms
 from paced.jobs.outcome import EXIT_STOPPED, Stop, say
+from paced.words import jobs as job_text
 from paced.words import notices
 from paced_client import api
 
-CONTINUE = "paced stopped this session at a usage limit. Carry on with the task from where it stopped."
 KEY_TICK_S = 0.1
 EXIT_CANNOT_RUN, EXIT_NOT_FOUND = 126, 127
 
@@ -26,13 +26,17 @@ def caller(terms: Terms) -> Caller:
 
 
 def run_once(
-    command: list[str], terms: Terms, tick: Callable[[], float] | None = None, stdin: int | None = None
+    command: list[str],
+    terms: Terms,
+    tick: Callable[[], float] | None = None,
+    stdin: int | None = None,
+    started: Callable[[int], None] | None = None,
 ) -> int:
     ready = launch.prepare(command, terms)
     if ready.ungoverned:
         say(f"This command is not paced: the plugin does not run {ready.ungoverned}.")
     try:
-        return child.run(ready.argv, ready.env, stdin, tick)
+        return child.run(ready.argv, ready.env, stdin, tick, started)
     except OSError as error:
         say(f"{command[0]} cannot be run: {error.strerror}.")
         sys.exit(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
@@ -78,7 +82,7 @@ def run(command: list[str], terms: Terms) -> int:
         if arguments.subcommand or not _consents(holds := _holds(unasked)):
             break
         command, terms = (
-            [command[0], *arguments.resuming(unasked[0][0].id, CONTINUE)],
+            [command[0], *arguments.resuming(unasked[0][0].id, job_text.CARRY_ON["hold"])],
             _with_consent(terms, holds),
         )
 

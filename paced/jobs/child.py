@@ -16,8 +16,15 @@ _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
 _OURS = (signal.SIGCHLD, signal.SIGALRM)
 
 
-def run(argv: list[str], env: dict[str, str], stdin: int | None, tick: Callable[[], float] | None) -> int:
-    """The exit code, or minus the signal that ended it. `tick` returns the seconds until its next call.
+def run(
+    argv: list[str],
+    env: dict[str, str],
+    stdin: int | None,
+    tick: Callable[[], float] | None,
+    started: Callable[[int], None] | None = None,
+) -> int:
+    """The exit code, or minus the signal that ended it. `tick` returns the seconds until its next call,
+    and `started` is given the command's pid.
 
     If this process has a SIGTERM handler, it hears of that signal once the command has ended.
     """
@@ -35,6 +42,8 @@ def run(argv: list[str], env: dict[str, str], stdin: int | None, tick: Callable[
             setsigmask=mask,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
+        if started:
+            started(pid)
         signal.setitimer(signal.ITIMER_REAL, TICK_S if tick else 0)
         while True:
             number, has_it_too = _next_signal(awaited)

@@ -40,10 +40,15 @@ def line_pct(found: Status, terms: Terms) -> float:
     return 100 - (found.reserve_pct if terms.reserve_pct is None else terms.reserve_pct)
 
 
+def of_the_run(found: Status, terms: Terms) -> list[SessionView]:
+    """The most recently seen last."""
+    own = (each for each in found.sessions if f"{each.run}.".startswith(f"{terms.run}."))
+    return sorted(own, key=lambda each: each.seen_at)
+
+
 def sessions(found: Status, terms: Terms) -> list[SessionView]:
     """Each process's latest session, since `/clear` leaves the one before it behind."""
-    own = (each for each in found.sessions if f"{each.run}.".startswith(f"{terms.run}."))
-    return list({each.pid or each.id: each for each in sorted(own, key=lambda each: each.seen_at)}.values())
+    return list({each.pid or each.id: each for each in of_the_run(found, terms)}.values())
 
 
 def in_state(state: str, found: Status, terms: Terms) -> list[Stop]:

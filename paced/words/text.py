@@ -31,6 +31,12 @@ def printable(text: str) -> str:
     return " ".join(_UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text)).split())
 
 
+def inert(line: str) -> str:
+    """The same for a line of a log, which keeps its spacing. Of one that was drawn over, the last is shown."""
+    shown = _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", line)).rstrip("\r").rpartition("\r")[2]
+    return re.sub(r"[\x0b\x0c\x1c-\x1f\x85]", " ", shown)
+
+
 def display_width(text: str) -> int:
     """The columns that printable text takes."""
     return len(text) if text.isascii() else sum(width for _, width in _graphemes(text))

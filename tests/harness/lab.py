@@ -23,7 +23,7 @@ TOKEN = "made-up-token"
 API_KEY_ENV = {"CLAUDE_CODE_OAUTH_TOKEN": None, "ANTHROPIC_API_KEY": "made-up-key"}
 # The pinned version's `opus` has no fast mode.
 FAST_MODE_ARGS = ("--model", "claude-opus-5", "--settings", '{"fastMode": true}')
-SERVICE_MANAGERS = ("systemctl", "loginctl", "launchctl")
+SERVICE_MANAGERS = ("systemctl", "loginctl", "launchctl", "systemd-inhibit", "caffeinate")
 # What pip and uv may need to find and trust a package index.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 

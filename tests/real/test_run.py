@@ -277,9 +277,9 @@ def test_a_detached_run_outlives_its_terminal_waits_out_one_reset_and_no_more(la
     shell = lab.terminal("sh", "-c", f"paced run --detach --max-resumes 1 -- claude -p {prompt}; sleep 60")
     shell.wait_for("paced run --cancel")
     shell.hang_up()
-    waiting = job_in(lab, "waiting")
+    waiting = job_in(lab, "held")
     assert f"Job {waiting['id']}: goes on after" in lab.run(["paced", "status"]).stdout
-    job = job_in(lab, "stopped")
+    job = job_in(lab, "needs_you")
     assert (job["resumes"], job["exit_code"]) == (1, STOPPED)
     assert [each.at >= waiting["due_at"] for each in lab.mock.find(script="private")] == [
         False,
@@ -326,7 +326,7 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
     assert lab.headless("by hand", "--resume", ids["a"], cwd=folder).wait() == 0  # paced hears nothing of it
     kill_daemon(lab)
     assert job_in(lab, "cancelled")["session"] == ids["a"]
-    job = job_in(lab, "finished")
+    job = job_in(lab, "done")
     resumed = lab.mock.find(script="rest")
     assert [(each.session_id, each.step) for each in resumed] == [(ids["b"], 0), (ids["b"], 1)]
     assert resumed[0].at >= resets_at + 8
@@ -347,7 +347,7 @@ def test_a_terminal_at_the_limit_is_resumed_with_nothing_typed_into_its_menu(lab
     terminal.wait_for("❯ 1. Stop and wait")
     (stopped,) = wait_until(lambda: sessions_in(lab, "stopped"), "the stop to be recorded")
     lab.run(["paced", "run", "--resume-at-reset", stopped["id"], "--grace", "1"])
-    job_in(lab, "finished")
+    job_in(lab, "done")
     served = lab.mock.find(script="work", status=200)
     assert served
     assert all(each.text.count("Carry on with the task") == 1 for each in served)
@@ -363,7 +363,7 @@ def test_a_detached_run_that_stops_at_the_reserve_is_resumed_with_its_options_an
 
     options = ["--detach", "--at-reserve", "stop", "--grace", "0", "--budget", "$0.30"]
     assert run(lab, options, "-p", lab.mock.script("work", step), "--model", "opus").wait() == 0
-    assert job_in(lab, "stopped")["resumes"] == 1
+    assert job_in(lab, "needs_you")["resumes"] == 1
     first, *_, last = lab.mock.requests
     assert (last.session_id, last.model) == (first.session_id, first.model)
     assert "Carry on with the task" in last.text

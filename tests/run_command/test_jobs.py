@@ -20,7 +20,8 @@ def jobs(machine):
 
 def ended(machine):
     return wait_until(
-        lambda: [job for job in jobs(machine) if job["state"] not in ("running", "waiting")], "its end"
+        lambda: [job for job in jobs(machine) if job["state"] not in ("running", "waiting", "held")],
+        "its end",
     )[0]
 
 
@@ -37,7 +38,9 @@ def read(machine, used_pct, resets_in_s=HOUR):
 def save_session(machine):
     path = machine.config_dir / "projects/any" / f"{SESSION}.jsonl"
     path.parent.mkdir(parents=True)
-    path.write_text(json.dumps({"type": "user", "cwd": str(machine.home)}) + '\n{"half')
+    path.write_text(
+        json.dumps({"type": "user", "cwd": str(machine.home), "message": {"content": "hi"}}) + '\n{"half'
+    )
 
 
 def test_a_failed_job_is_listed_with_its_exit_code_and_log(machine):
@@ -61,7 +64,7 @@ def test_cancelling_a_job_ends_the_claude_under_its_wrapper(machine):
     wait_until(lambda: not is_running(int(pid)), "the command to end")
 
 
-def test_a_waiting_job_is_cancelled_by_its_session_id_and_one_that_dies_is_called_lost(machine):
+def test_a_waiting_job_is_cancelled_by_its_session_id_and_one_that_dies_waits_on(machine):
     save_session(machine)
     arm = ["paced", "run", "--resume-at-reset", SESSION[:8], "--json"]
     assert "No reset is known" in machine.run(arm, check=False).stderr
@@ -71,8 +74,29 @@ def test_a_waiting_job_is_cancelled_by_its_session_id_and_one_that_dies_is_calle
     machine.run(["paced", "run", "--cancel", SESSION[:8]])
     assert "argv" not in (machine.paced_home / "jobs" / f"{first['id']}.log").read_text()
 
-    os.kill(machine.run(arm).json()["pid"], signal.SIGKILL)
-    wait_until(lambda: [job["state"] for job in jobs(machine)] == ["cancelled", "lost"], "it to be missed")
+    second = machine.run(arm).json()
+    os.kill(second["pid"], signal.SIGKILL)
+    machine.run(["paced", "queue"])  # as the runner's service does after a restart
+    wait_until(lambda: jobs(machine)[1]["pid"] != second["pid"], "another keeper")
+    assert [(job["state"], job["due_at"]) for job in jobs(machine)] == [
+        ("cancelled", None),
+        ("waiting", resets_at),
+    ]
+
+
+def test_a_killed_job_whose_options_were_not_stored_is_not_resumed_without_them(machine):
+    words = ["claude", "-p", "task", "--disallowedTools", "WebFetch"]
+    job = machine.run(
+        ["paced", "run", "--detach", "--json", *words],
+        env={"THEN": "sys.stdin.read(); import time; time.sleep(60)"},
+    ).json()
+    log = machine.paced_home / "jobs" / f"{job['id']}.log"
+    wait_until(log.read_text, "the command to start")
+    os.killpg(job["pid"], signal.SIGKILL)
+    found = ended(machine)
+    assert (found["state"], found["cause"]) == ("needs_you", "interrupted")
+    assert found["next"].endswith(f"claude --resume {found['session']}")
+    assert b"WebFetch" not in (machine.paced_home / "jobs/queue.db").read_bytes()
 
 
 def test_a_closed_session_resumes_in_its_folder_after_a_late_tick_and_without_its_lost_notes(machine):

@@ -1,0 +1,315 @@
+"""`paced queue`: the backlog. Each subcommand imports what only it needs, so that a listing is quick."""
+
+import json
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import IO, Any
+
+import click
+import msgspec
+
+from paced import times
+from paced.cli import terms as term_options
+from paced.cli.terms import checked_by
+from paced.jobs import listing, records, starter
+from paced.store import job_db
+from paced.store.job_record import Job, JobError
+from paced.words import jobs as job_text
+from paced.words import queue as queue_text
+from paced.words.text import printable
+
+LISTED_S = 7 * 86400
+WAIT_TICK_S = 0.25
+EXIT_FAILED, EXIT_ANOTHER_RUNNER, EXIT_TIMEOUT = 1, 3, 124
+_TERMS = {
+    "priority": "PACED_PRIORITY",
+    "reserve": "PACED_RESERVE",
+    "budget": "PACED_BUDGET",
+    "pool": "PACED_POOL",
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def _term_options(function: Callable[..., None]) -> Callable[..., None]:
+    for name, metavar, check, text in (
+        ("pool", "NAME", term_options.pool, term_options.POOL_HELP),
+        ("budget", "SPEC", term_options.budget, "'$3', '10% 5h' or '5% week', for each job."),
+        ("reserve", "PCT", term_options.reserve, term_options.RESERVE_HELP),
+    ):
+        function = click.option(f"--{name}", metavar=metavar, callback=checked_by(check), help=text)(function)
+    text = "idle spends only what would expire; background goes up to the line.  [default: idle]"
+    return click.option("--priority", type=term_options.PRIORITIES, help=text)(function)
+
+
+def _terms(options: dict[str, Any]) -> dict[str, str]:
+    terms = {variable: options[name] for name, variable in _TERMS.items() if options[name]}
+    return terms | ({"PACED_RUN_BUDGET": options["budget"]} if options["budget"] else {})
+
+
+def print_json(value: object) -> None:
+    # Not msgspec's own JSON, which would pass on the control characters above ASCII as they are.
+    click.echo(json.dumps(msgspec.to_builtins(value)))
+
+
+def _tell(done: str, jobs: list[Job]) -> None:
+    for job in jobs:
+        click.echo(printable(f"{done} {job.id}" + (f": {job.name}" if job.name else ".")))
+
+
+@click.group("queue", invoke_without_command=True)
+@click.option("--all", "in_full", is_flag=True, help="List every job that is kept.")
+@json_option
+@click.pass_context
+def command(context: click.Context, in_full: bool, as_json: bool) -> None:
+    """Queue jobs to run when there is quota to spare, and list them."""
+    context.with_resource(term_options.job_errors())
+    if context.invoked_subcommand:
+        return
+    queue = listing.queue(float("inf") if in_full else LISTED_S)
+    if as_json:
+        print_json(queue)
+    else:
+        click.echo(
+            queue_text.listing(queue, os.environ.get("TZ"), shutil.get_terminal_size((160, 0))[0], in_full)
+        )
+    starter.revive()
+
+
+@command.command(context_settings={"allow_interspersed_args": False})
+@click.option("--name", help="What to call it.  [default: the start of its prompt]")
+@_term_options
+@click.option("--after", metavar="JOB", multiple=True, help="Start only once that job is done.")
+@click.option("--worktree", is_flag=True, help="Give it a git worktree and branch of its own.")
+@click.option(
+    "--from", "file", type=click.File("rb"), help="Add a job for each list item or line. - is stdin."
+)
+@json_option
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
+    """Add a job, such as: paced queue add -- claude -p "Fix the flaky tests"."""
+    from paced.jobs import adding, backlog, launch, worktrees
+
+    notes: list[str] = []
+    if not (words or file):
+        raise click.UsageError('Name the command, as in: paced queue add -- claude -p "TASK"')
+    terms = {"PACED_PRIORITY": "idle"} | _terms(options)
+    with term_options.launch_errors():
+        try:
+            commands = _from_file(file, list(words), notes) if file else [list(words)]
+            program = adding.program(commands[0][0])
+            commands = [[program, *each[1:]] for each in commands]
+            adding.check(commands)
+        except JobError as error:
+            raise click.UsageError(printable(str(error))) from None
+        if cause := launch.check(commands[0], terms):
+            notes.append(f"Warning: this job is not paced: the plugin does not run {cause}.")
+        notes += [job_text.CANNOT_EDIT] * (not adding.may_edit(commands[0]))
+    term_options.require_pool(terms)
+    origin = worktrees.origin(os.getcwd()) if options["worktree"] else None
+    notes += [job_text.NOT_COMMITTED] * bool(origin and origin.is_dirty)
+    name = options["name"]
+    names = [name] if len(commands) == 1 else [name and f"{name} {n + 1}" for n in range(len(commands))]
+    new = [
+        (adding.new_job(each, name, terms, origin), each) for each, name in zip(commands, names, strict=True)
+    ]
+    was_idle = not starter.is_running()
+    backlog.add(new, list(options["after"]))
+    jobs = [job for job, _ in new]
+    if options["as_json"]:
+        views = [listing.view(job) for job in jobs]
+        print_json({"jobs": views} | (msgspec.structs.asdict(views[0]) if not file else {}))
+    else:
+        _tell("Added", jobs[: queue_text.MOST_ROWS["waiting"]])
+        if len(jobs) > 1:
+            click.echo(f"{len(jobs):,} jobs were added.")
+    starter.ensure(patient=True)
+    for note in notes + adding.runner_warnings(with_notes=was_idle):
+        click.echo(printable(note), err=True)
+
+
+def _from_file(file: IO[bytes], words: list[str], notes: list[str]) -> list[list[str]]:
+    from paced.claude.arguments import Arguments, is_claude
+    from paced.jobs import task_file
+
+    program, *rest = words or ["claude"]
+    arguments = Arguments.read(rest)
+    if not is_claude(program) or not arguments.has_only_options:
+        raise JobError("After --from, give only `claude` and its options; the prompts come from the file.")
+    source = str(getattr(file, "name", "-"))
+    tasks = task_file.read(file.read(task_file.MAX_BYTES + 1), source)
+    if tasks.ticked:
+        notes.append(f"Note: left out {tasks.ticked} that {source} has ticked off.")
+    if tasks.unused_lines:
+        lines = ", ".join(map(str, tasks.unused_lines[:10])) + ", …" * (len(tasks.unused_lines) > 10)
+        notes.append(f"Warning: {source} has a list, so text outside it is in no job: see line {lines}.")
+    # After `--`, a task that starts with a dash is no option, and none is taken for one more allowed tool.
+    return [[program, *["-p"] * (not arguments.is_headless), *rest, "--", each] for each in tasks.prompts]
+
+
+@command.command()
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
+@click.argument("job", required=False)
+def logs(job: str | None, follow: bool) -> None:
+    """Show a job's output. The default is the job that started last."""
+    from paced.jobs import logs as job_logs
+
+    with job_db.reading() as jobs:
+        found = records.current(jobs)
+    if not found:
+        raise JobError(queue_text.EMPTY)
+    latest = max(found, key=lambda each: (each.kept, follow and each.is_live, each.started_at or 0))
+    chosen = latest if job is None else records.named(found, job)
+    if job is None:
+        click.echo(printable(f"Job {chosen.id}: {listing.view(chosen).name}"), err=True)
+    starter.revive()
+    for line in job_logs.lines(chosen, follow):
+        click.echo(line)
+
+
+@command.command()
+@click.option(
+    "--timeout", metavar="TIME", callback=checked_by(times.duration_s), help="Exit 124 after so long."
+)
+@click.argument("names", metavar="[JOB]...", nargs=-1)
+def wait(names: tuple[str, ...], timeout: str | None) -> None:
+    """Wait for these jobs, or for all. Exits 0 only if each is done."""
+    from paced.jobs import backlog
+
+    give_up_at = time.monotonic() + (times.duration_s(timeout) if timeout else float("inf"))
+    with job_db.reading() as jobs:
+        found, paused = records.current(jobs), jobs.switches().paused
+    # A job that failed a moment before this command began must not go unnoticed.
+    awaited = {job.id for job in (backlog.by_name(*names)(found) if names else records.latest_batch(found))}
+    if paused:
+        click.echo(job_text.paused(None), err=True)
+    while True:
+        with job_db.reading() as jobs:
+            found, switches = records.current(jobs), jobs.switches()
+        awaited |= {job.id for job in found if job.is_live and not names}
+        own, stuck = [job for job in found if job.id in awaited], records.stuck(found)
+        pending = [job for job in own if job.is_live and job.id not in stuck]
+        if not any(job.kept or not (job.queued and switches.paused_for) for job in pending):
+            break
+        if time.monotonic() >= give_up_at:
+            click.echo(f"Gave up waiting: {queue_text.counts([job.state for job in own])}.", err=True)
+            sys.exit(EXIT_TIMEOUT)
+        starter.revive()
+        time.sleep(WAIT_TICK_S * (1 + len(found) / 100))
+    click.echo(f"{queue_text.counts([job.state for job in own]) or 'No job is unfinished'}.")
+    if switches.paused_for:
+        click.echo(job_text.paused(switches.paused_for))
+    sys.exit(0 if all(job.state == "done" for job in own) else EXIT_FAILED)
+
+
+class _TakesClaudeOptions(click.Command):
+    """What follows `--` is for `claude`. click alone would run it together with the names before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["extra"] = args[end + 1 :]
+        return rest
+
+
+@command.command(cls=_TakesClaudeOptions)
+@click.option("--all", "every", is_flag=True, help="Every queued job that has failed or needs you.")
+@click.option("--fresh", is_flag=True, help="Start again from its prompt, in a new conversation.")
+@_term_options
+@click.argument("names", metavar="[JOB]... [-- CLAUDE OPTIONS]", nargs=-1)
+def retry(names: tuple[str, ...], every: bool, fresh: bool, extra: list[str], **options: Any) -> None:
+    """Queue jobs again, with new terms or options. A conversation goes on where it stopped."""
+    from paced.claude.arguments import Arguments
+    from paced.jobs import adding, backlog
+
+    if bool(names) == every:
+        raise click.UsageError("Name the jobs, or give --all.")
+    terms, more = _terms(options), Arguments.read(extra[extra[:1] == ["claude"] :])
+    if not more.has_only_options:
+        raise click.UsageError("After --, give only options of `claude`.")
+    term_options.require_pool(terms)
+
+    def unfinished(found: list[Job]) -> list[Job]:
+        return [job for job in found if job.queued and job.state in ("failed", "needs_you")]
+
+    choice = unfinished if every else backlog.by_name(*names)
+    jobs = backlog.retry(
+        choice, lambda job, words: adding.amend(job, words, terms, more), fresh, bool(terms or extra)
+    )
+    _tell("Queued", jobs)
+    if not jobs:
+        click.echo("No queued job has failed or needs you.")
+    starter.ensure()
+
+
+@command.command()
+@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+def first(names: tuple[str, ...]) -> None:
+    """Move jobs to the front. A job that has been started still goes before them."""
+    from paced.jobs import backlog
+
+    _tell("Moved to the front:", backlog.put_first(backlog.by_name(*names)))
+    starter.revive()
+
+
+@command.command()
+@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+def cancel(names: tuple[str, ...]) -> None:
+    """End jobs, and keep their records and logs."""
+    from paced.jobs import backlog
+
+    _tell("Cancelled", backlog.cancel(backlog.by_name(*names)))
+
+
+@command.command()
+@click.option("--done", is_flag=True, help="Every job that is done or cancelled.")
+@click.option("--all", "every", is_flag=True, help="Every queued job.")
+@click.argument("names", metavar="[JOB]...", nargs=-1)
+def rm(names: tuple[str, ...], done: bool, every: bool) -> None:
+    """End jobs and delete their commands and logs. Commits and uncommitted files are kept."""
+    from paced.jobs import backlog
+
+    if bool(names) + done + every != 1:
+        raise click.UsageError("Name the jobs, or give --done or --all.")
+
+    def of_the_kind(found: list[Job]) -> list[Job]:
+        return [job for job in found if (job.queued if every else job.state in ("done", "cancelled"))]
+
+    for job, kept in backlog.remove(backlog.by_name(*names) if names else of_the_kind):
+        _tell("Removed", [job])
+        if kept:
+            click.echo(f"  {printable(kept)}")
+
+
+@command.command()
+def pause() -> None:
+    """Start no more jobs. Those that are running go on."""
+    from paced.jobs import backlog
+
+    backlog.set_paused(True)
+    click.echo(f"{job_text.paused(None)} Running jobs go on meanwhile.")
+
+
+@command.command()
+def resume() -> None:
+    """Let the queue go on after a pause."""
+    from paced.jobs import backlog
+
+    backlog.set_paused(False)
+    click.echo("The queue goes on.")
+    starter.ensure()
+
+
+@command.command()
+@click.option("--until-empty", is_flag=True, help="Exit when no job is left to start or to watch.")
+def work(until_empty: bool) -> None:
+    """Be the runner, in this shell's environment. `add` starts one when there is none."""
+    from paced.jobs import runner
+
+    if not runner.work(until_empty) and not until_empty:
+        pid = "".join(starter.about_the_runner()[:1])
+        click.echo(f"Another runner has the queue (pid {pid}). Ending it interrupts no job.", err=True)
+        sys.exit(EXIT_ANOTHER_RUNNER)

@@ -1,0 +1,42 @@
+"""Keeps the machine from going to sleep while a job works."""
+
+import contextlib
+import subprocess
+import sys
+
+_INHIBIT = ["systemd-inhibit", "--who=paced", "--why=A job is working"]
+# Each runs `cat`, which ends when its input does, so the machine is let go even if the keeper is killed.
+# Outside a desktop session, polkit may refuse to block sleep and still allow blocking idleness.
+_WAYS = (
+    [["caffeinate", "-i", "cat"]]
+    if sys.platform == "darwin"
+    else [[*_INHIBIT, f"--what={what}", "cat"] for what in ("idle:sleep", "idle")]
+)
+
+
+class Awake:
+    def __init__(self) -> None:
+        self._ways = list(_WAYS)
+        self._holder: subprocess.Popen[bytes] | None = None
+
+    def set(self, wanted: bool) -> None:
+        """Call this now and then. A way that the machine has refused gives place to the next."""
+        if self._holder and self._holder.poll() is not None:
+            self._release()
+            del self._ways[0]
+        if not wanted:
+            self._release()
+        elif self._ways and not self._holder:
+            try:
+                quiet = subprocess.DEVNULL
+                self._holder = subprocess.Popen(
+                    self._ways[0], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+                )
+            except OSError:  # the machine has no such program
+                self._ways.clear()
+
+    def _release(self) -> None:
+        if self._holder:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._holder.communicate(timeout=1)
+        self._holder = None

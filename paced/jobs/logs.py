@@ -1,0 +1,51 @@
+"""A job's output, made harmless to the terminal."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from paced.claude import transcript
+from paced.jobs import records
+from paced.store import job_db
+from paced.store.job_record import Job
+from paced.words.text import inert
+
+FOLLOW_S = 0.25
+MAX_LINE_BYTES = 1 << 20
+
+
+def lines(job: Job, follow: bool) -> Iterator[str]:
+    """The log and, with `follow`, the rest of it until the job ends."""
+    at = 0
+    talk = _Talk()
+    while True:
+        with job_db.reading() as jobs:  # before the log is read, so that its last lines are not missed
+            latest = jobs.get(job.id)
+            if latest:
+                records.recover(latest, time.time())
+        goes_on = bool(follow and latest and latest.is_live)
+        with contextlib.suppress(FileNotFoundError), open(job.log, "rb") as file:
+            file.seek(at)
+            while line := file.readline(MAX_LINE_BYTES):
+                if goes_on and not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
+                    break
+                at += len(line)
+                yield inert(line.decode(errors="replace").removesuffix("\n"))
+        if latest and latest.is_live and latest.resumable:
+            yield from talk.news(latest)
+        if not goes_on:
+            return
+        time.sleep(FOLLOW_S)
+
+
+class _Talk:
+    """`claude -p` prints nothing until it ends, so its transcript shows how it is getting on."""
+
+    def __init__(self) -> None:
+        self._read_bytes: dict[str, int] = {}
+
+    def news(self, job: Job) -> Iterator[str]:
+        found = transcript.find(job.session, job.variables.get("CLAUDE_CONFIG_DIR")) if job.session else {}
+        for session, path in found.items():
+            said, self._read_bytes[session] = transcript.progress(path, self._read_bytes.get(session, 0))
+            yield from (f"│ {inert(line)}" for each in said for line in each.splitlines())

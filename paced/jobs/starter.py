@@ -1,0 +1,77 @@
+"""Sees to it that a runner is there whenever a job needs one."""
+
+import contextlib
+import os
+import sys
+import time
+
+from paced.jobs import records, variables
+from paced.store import job_db
+from paced.store.job_db import Jobs
+from paced_client import locks, paths
+
+RUNNER = "runner"  # the name of its lock, which holds its pid and the names of its login variables
+START_TIMEOUT_S = 10.0
+TRY_AGAIN_S = 2.0
+
+
+def has_work(jobs: Jobs) -> bool:
+    """Whether any job may need starting before the user next gives a command."""
+    found = records.with_those_followed(jobs, jobs.live())
+    stuck, paused = records.stuck(found), jobs.switches().paused
+    return any(
+        job.kept or not (job.queued and paused) for job in found if job.is_live and job.id not in stuck
+    )
+
+
+def is_running() -> bool:
+    return locks.is_held(job_db.lock_file(RUNNER))
+
+
+def about_the_runner() -> list[str]:
+    with contextlib.suppress(OSError):
+        return job_db.lock_file(RUNNER).read_text().split()
+    return []
+
+
+def ensure(only_as_a_service: bool = False, patient: bool = False) -> None:
+    """With `patient`, return only once the runner has said who it is."""
+    give_up_at = time.monotonic() + START_TIMEOUT_S
+    while not is_running() and time.monotonic() < give_up_at:
+        with job_db.reading() as jobs:
+            if not has_work(jobs):
+                return
+        from paced.install import service, units
+
+        managed = service.start(units.RUNNER)
+        if not managed and not only_as_a_service:
+            _spawn(units.RUNNER.log_file)
+        if not (managed or (patient and not only_as_a_service)):
+            return
+        # A manager starts nothing while the last runner is still on its way out, so it is asked again.
+        again_at = time.monotonic() + TRY_AGAIN_S
+        while not (is_running() and about_the_runner()) and time.monotonic() < again_at:
+            time.sleep(0.02)
+
+
+def revive() -> None:
+    """For a command that only looks, and so must work where no runner can be started, as in a sandbox."""
+    with contextlib.suppress(OSError):
+        ensure()
+
+
+def _spawn(log_file: str) -> None:
+    import subprocess
+
+    with open(os.open(log_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log:
+        runner = subprocess.Popen(
+            [sys.executable, "-I", "-m", "paced", "queue", "work", "--until-empty"],
+            env=variables.for_the_runner()
+            | {"PACED_HOME": paths.home(), "PACED_CONFIG": paths.config_file()},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    runner.returncode = 0  # it is meant to outlive this process, so Popen need not warn of that

@@ -1,0 +1,230 @@
+"""The queue, with scripts for jobs and a stand-in for `claude`."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import stat
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.harness import is_running, wait_until
+from tests.harness.lab import TOKEN
+
+FORMATS = Path(__file__).parent.parent / "formats"
+UNTIL_TOLD = "while [ ! -e go ]; do sleep 0.1; done"
+
+
+def test_jobs_run_in_order_two_at_a_time_and_first_moves_one_ahead(desk):
+    desk("pause")
+    ids = [desk.script(f"echo {name} >> order; {UNTIL_TOLD}", "--name", name) for name in "abcd"]
+    desk("first", "d")
+    desk("resume")
+    order = desk.lab.project / "order"
+    wait_until(lambda: order.exists() and len(order.read_text().split()) == 2, "two to start")
+    assert desk().stdout.startswith("2 running, 2 waiting")
+    assert sorted(order.read_text().split()) == ["a", "d"]
+    (desk.lab.project / "go").touch()
+    assert desk.wait() == 0
+    assert sorted(order.read_text().split()) == list("abcd")
+    assert [desk.job(each)["priority"] for each in ids[:1]] == ["idle"]
+    wait_until(lambda: not desk.processes("work"), "the runner to leave")
+
+
+def test_a_prompt_arrives_unchanged_and_goes_from_the_disk_with_its_job(desk):
+    prompt = "say \"hi\" 'there'\n$(touch pwned) `id` \\n %s é \udcff --budget"
+    job = desk.add("--", "claude", "-p", prompt, "--model", "haiku")
+    assert desk.wait(job) == 0
+    assert desk.started(job)["argv"][-4:] == ["-p", prompt, "--model", "haiku"]
+    assert not (desk.lab.project / "pwned").exists()
+    assert stat.S_IMODE((desk.lab.paced_home / "jobs/queue.db").stat().st_mode) == 0o600
+    assert "queue.db" in desk.on_disk("touch pwned")
+    desk("rm", job)
+    assert desk.on_disk("touch pwned") == desk.on_disk("there") == []
+
+
+def test_a_job_gets_the_runners_environment_and_only_harmless_variables_of_its_own(desk):
+    first = desk.script(UNTIL_TOLD, env={"OF_THE_RUNNER": "1", "CLAUDECODE": "1", "PACED_BUDGET": "$1"})
+    own = {"TZ": "Asia/Tokyo", "GITHUB_TOKEN": "made-up-github-token", "ANTHROPIC_API_KEY": "made-up-api-key"}
+    added = desk("add", "--json", "sh", "-c", "env | grep -v OAUTH > env", env=own)
+    assert "this shell sets ANTHROPIC_API_KEY, and the runner does not" in added.stderr
+    (desk.lab.project / "go").touch()
+    assert desk.wait(first, added.json()["id"]) == 0
+    seen = dict(line.split("=", 1) for line in (desk.lab.project / "env").read_text().splitlines())
+    assert (seen["TZ"], seen["OF_THE_RUNNER"]) == ("Asia/Tokyo", "1")
+    assert not {"GITHUB_TOKEN", "ANTHROPIC_API_KEY", "CLAUDECODE", "PACED_BUDGET"} & seen.keys()
+    assert desk.on_disk(TOKEN) == desk.on_disk("made-up-github") == desk.on_disk("made-up-api") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["claude", "task"], "needs `claude -p`"),
+        (["claude", "-p", "--allowedTools", "Bash", "task"], "has no prompt"),
+        (["claude", "-p", "task", "--no-session-persistence"], "could not be resumed"),
+        (["claude", "-p", f"use {TOKEN}"], "holds the value of CLAUDE_CODE_OAUTH_TOKEN"),
+        (["claude", "-p", "x", "--settings", '{"env": {"ANTHROPIC_API_KEY": "k"}}'], "a key or a token"),
+        (["no-such-program"], "command not found"),
+        (["--after", "nothing", "true"], "No job matches 'nothing'"),
+        (["--worktree", "true"], "needs a git repository"),
+        (["--from", "/dev/null", "claude", "task"], "only `claude` and its options"),
+    ],
+)
+def test_a_job_that_could_not_work_is_refused_and_nothing_is_stored(desk, words, message):
+    done = desk("add", *words, check=False)
+    assert done.returncode in (1, 64)
+    assert message in done.stderr
+    assert not desk.on_disk("claude")
+
+
+def test_a_file_of_tasks_becomes_jobs_that_keep_their_options(desk):
+    (desk.lab.project / "tasks.md").write_text("# Weekend\n- [x] old\n- --one\n- two\n  in full\n")
+    added = desk("add", "--json", "--from", "tasks.md", "--", "claude", "--allowedTools", "Read")
+    assert "cannot edit or write a file" in added.stderr
+    assert desk.wait() == 0
+    assert [desk.started(job["id"])["argv"][-5:] for job in added.json()["jobs"]] == [
+        ["-p", "--allowedTools", "Read", "--", prompt] for prompt in ("--one", "two\nin full")
+    ]
+    assert [job["name"] for job in desk.jobs()] == ["--one", "two"]
+
+
+def test_nothing_that_a_job_prints_or_is_called_reaches_the_terminal_as_a_control(desk):
+    job = desk.script(
+        r"printf '  a\tb\n10%%\r99%%\n\033]0;title\007\033[2Jend\302\233H\010\n'", "--name", "x\x1b[1m"
+    )
+    assert desk.wait() == 0
+    assert desk("logs", job).stdout == "  a\tb\n99%\nend\n"
+    for words in (["queue"], ["report"], ["status"], ["queue", "--json"], ["report", "--json"]):
+        assert all(each.isprintable() for each in desk.lab.run(["paced", *words]).stdout.split("\n"))
+    assert desk.job(job)["last_message"] == "end"
+
+
+def test_logs_follow_a_job_to_its_end(desk):
+    job = desk.script(f"echo one; {UNTIL_TOLD}; printf two")
+    follower = desk.lab.start(["paced", "queue", "logs", "-f"])
+    wait_until(lambda: follower.stdout, "the first line")
+    assert desk("wait", job, "--timeout", "0.1", check=False).returncode == 124
+    (desk.lab.project / "go").touch()
+    assert (follower.wait(), follower.stdout) == (0, "one\ntwo\n")
+
+
+def test_three_like_failures_pause_the_queue_and_a_retry_lets_it_go_on(desk):
+    desk("pause")
+    for _ in range(6):
+        desk.script("sleep 0.3; test -e fixed")
+    desk("resume")
+    assert desk.wait() == 1
+    assert "paused, because 3 jobs in a row ended alike: exit code 1" in desk().stdout
+    assert [job["state"] for job in desk.jobs()].count("waiting") >= 2
+    (desk.lab.project / "fixed").touch()
+    desk("retry", "--all")
+    assert desk.wait() == 0
+
+
+def test_a_job_waits_for_the_one_it_follows_to_be_done(desk):
+    first = desk.script("test -e fixed")
+    second = desk.script("touch second", "--after", first)
+    assert desk.wait() == 1
+    assert (desk.job(second)["state"], desk.job(second)["why"]) == ("waiting", f"after {first} (failed)")
+    desk("rm", first)
+    assert desk.job(second)["next"] == f"paced queue retry {second}"
+    assert not (desk.lab.project / "second").exists()
+    desk("retry", second)
+    assert desk.wait(second) == 0
+
+
+def test_a_killed_script_waits_for_its_user_and_is_never_run_again_by_itself(desk):
+    job = desk.script(f"echo x >> runs; {UNTIL_TOLD}")
+    runs = desk.lab.project / "runs"
+    wait_until(runs.exists, "the script to start")
+    os.kill(desk("--json").json()["runner_pid"], signal.SIGKILL)
+    os.killpg(desk.job(job)["pid"], signal.SIGKILL)
+    assert desk.until(job, "needs_you")["why"].startswith("it was interrupted")
+    (desk.lab.project / "go").touch()
+    assert desk.wait(desk.script("true")) == 0
+    assert runs.read_text() == "x\n"
+    desk("retry", job)
+    assert (desk.wait(job), runs.read_text()) == (0, "x\nx\n")
+
+
+def test_killing_the_runner_interrupts_no_job_and_the_rest_still_run(desk):
+    first = desk.script(f"echo x >> runs; {UNTIL_TOLD}")
+    desk.script("touch second", "--after", first)
+    wait_until((desk.lab.project / "runs").exists, "the script to start")
+    os.kill(desk("--json").json()["runner_pid"], signal.SIGKILL)
+    (desk.lab.project / "go").touch()
+    wait_until((desk.lab.project / "second").exists, "the next job, with no command given")
+    assert (desk.job(first)["state"], (desk.lab.project / "runs").read_text()) == ("done", "x\n")
+
+
+def test_two_runners_never_start_the_same_job(desk):
+    desk("pause")
+    for number in range(6):
+        desk.script(f"echo {number} >> runs")
+    first = desk.lab.start(["paced", "queue", "work"])
+    wait_until(lambda: desk("--json").json()["runner_pid"] == first.pid, "the runner")
+    assert desk("work", check=False).returncode == 3
+    (desk.lab.paced_home / "jobs/runner.lock").unlink()  # now nothing keeps a second one out
+    second = desk.lab.start(["paced", "queue", "work"])
+    wait_until(lambda: desk("--json").json()["runner_pid"] == second.pid, "another runner")
+    desk("resume")
+    assert desk.wait() == 0
+    assert sorted((desk.lab.project / "runs").read_text().split()) == list("012345")
+    assert first.returncode is second.returncode is None
+
+
+def test_the_machine_is_kept_awake_just_while_a_job_works_and_cancel_ends_it(desk):
+    program = desk.lab.bin / ("caffeinate" if sys.platform == "darwin" else "systemd-inhibit")
+    awake = desk.lab.root / "awake"
+    program.write_text(f"#!/bin/sh\ntrap '' TERM\ntouch {awake}; cat; rm {awake}\n")
+    job = desk.script(f"echo $$ > pid; {UNTIL_TOLD}")
+    wait_until(lambda: awake.exists() and (desk.lab.project / "pid").exists(), "the inhibitor")
+    desk("cancel", job)
+    assert desk.job(job)["state"] == "cancelled"
+    assert not is_running(int((desk.lab.project / "pid").read_text()))
+    wait_until(lambda: not awake.exists(), "the machine to be let go")
+
+
+def test_the_job_records_of_the_first_release_open_whole(desk):
+    folder = desk.lab.paced_home / "jobs"
+    shutil.copytree(FORMATS / "jobs-1", folder)
+    old = {path.stem: json.loads(path.read_text()) for path in sorted(folder.iterdir())}
+    states = ["needs_you", "needs_you", "done", "failed", "needs_you", "cancelled"]
+
+    def listed():
+        return {job["id"]: job for job in desk("--all", "--json").json()["jobs"]}
+
+    found = listed()
+    assert [found[each]["state"] for each in old] == states  # the first two had lost their processes
+    for job_id in list(old)[2:]:
+        assert found[job_id] | old[job_id] | {"state": found[job_id]["state"]} == found[job_id]
+    desk("cancel", "0ddba114")
+    assert not (folder / "0ddba114.json").exists()
+    assert listed()["0ddba114"]["session"] == old["0ddba114"]["session"]
+
+
+def test_a_damaged_or_newer_database_is_named_and_left_as_it_is(desk):
+    desk("pause")
+    path = desk.lab.paced_home / "jobs/queue.db"
+    db = sqlite3.connect(path)
+    db.execute("PRAGMA user_version=2")
+    db.close()
+    assert "upgrade paced" in desk("add", "true", check=False).stderr
+    path.write_bytes(b"junk" * 500)
+    assert "is damaged" in desk("add", "true", check=False).stderr
+    assert path.read_bytes() == b"junk" * 500
+
+
+def test_an_ended_job_is_forgotten_after_thirty_days_with_its_log(desk):
+    folder = desk.lab.paced_home / "jobs"
+    folder.mkdir(parents=True)
+    for name, days in (("aaaa", 31), ("bbbb", 29)):
+        record = {"id": name, "log": "", "max_resumes": 1, "state": "finished"}
+        (folder / f"{name}.json").write_text(json.dumps(record | {"changed_at": time.time() - days * 86400}))
+        (folder / f"{name}.log").touch()
+    assert desk.wait(desk.script("true")) == 0
+    assert sorted(path.name for path in folder.glob("????.*")) == ["bbbb.json", "bbbb.log"]

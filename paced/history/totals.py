@@ -71,7 +71,9 @@ def _namer(by: By, sessions: set[str], zone: tzinfo) -> Callable[[float, str], S
     for session, path in transcript.find("").items():
         with contextlib.suppress(OSError):  # Claude Code deletes old ones as it goes
             if session in sessions:
-                found[session] = dict([(_project(path), 1.0)] if by == "project" else transcript.models(path).items())
+                found[session] = dict(
+                    [(_project(path), 1.0)] if by == "project" else transcript.models(path).items()
+                )
     return lambda _, session: found.get(session) or {None: 1.0}
 
 

@@ -19,6 +19,10 @@ def measure():
         commands = {
             "python -IS -c pass": ([sys.executable, "-IS", "-c", "pass"], {}),
             "status line": ([scratch.launcher, "bridge"], status_payload("bench", 1)),
+            "wrapped status line": (
+                [scratch.launcher, "bridge", "--wrap", "echo mine"],
+                status_payload("bench", 1),
+            ),
             "hook": ([scratch.launcher, "hook"], hook),
         }
         if node := shutil.which("node"):

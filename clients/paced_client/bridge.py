@@ -29,7 +29,13 @@ def run(arguments: list[str]) -> int:
     if wrapped is not None:
         from paced_client import wrap
 
-        return wrap.run(wrapped, raw, push)
+        if (code := wrap.run(wrapped, raw, push)) is not None:
+            return code
+        wrapped = None
+    elif api.is_off():  # as it is for a probe
+        from paced_client import wrap
+
+        wrap.note("given", "")
     if line := push():
         stdio.write(1, line.encode() + b"\n")
     return 0

@@ -27,6 +27,8 @@ def main() -> None:
         from paced_client import faults
 
         faults.record(command, error)
+        if isinstance(error, ImportError) and sys.flags.no_site:
+            raise  # the installation is broken, which the launcher tells the user
         code = 0 if command in ("bridge", "hook") else EXIT_CRASH
     for stream in (sys.stdout, sys.stderr):
         try:  # noqa: SIM105 (contextlib is too slow to import)

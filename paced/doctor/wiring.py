@@ -10,10 +10,10 @@ from typing import Any
 
 from paced import __version__
 from paced.doctor.finding import Finding, broken, ok, warning
-from paced.install import launcher, layout, plugin, service, settings, status_line
+from paced.install import launcher, layout, plugin, probe, service, settings, status_line
 from paced.install.units import DAEMON, UNITS, Unit
 from paced.shapes import Status
-from paced_client import api, launch
+from paced_client import api, earlier, launch
 
 MODS_SINCE = (2, 1, 288)
 BARE_PATH = "/usr/bin:/bin"
@@ -46,8 +46,11 @@ def check_status_line(status: Status) -> Finding:
         wrapping = status_line.Bridge(str(layout.launcher_file()), str(command)).command
         fix = f"Remove it, or make its command: {wrapping}"
     data = settings.load(file).data
-    if not status_line.feeds_paced(data):
+    route = probe.trace(status_line.command(data)) if file == layout.settings_file() else probe.Route()
+    if not (status_line.feeds_paced(data) or route.bridges):
         return broken(problem, fix)
+    if route.recovered is not None:
+        return _lost_line(status_line.bridge(data), route.recovered, file)
     if (ours := status_line.bridge(data)) and not os.access(ours.launcher, os.X_OK):
         return broken(f"The statusLine in {file} runs {ours.launcher}, which is missing.", RUN_SETUP)
     if not _setting("statusLine", "refreshInterval")[0]:
@@ -55,7 +58,23 @@ def check_status_line(status: Status) -> Finding:
             "statusLine has no refreshInterval, so it is silent while only subagents work.",
             f'Add "refreshInterval": {status_line.REFRESH_INTERVAL_S} to it in {file}.',
         )
-    return ok(f"{file} runs the bridge.")
+    return ok(
+        f"{file} runs the bridge" + ("." if status_line.feeds_paced(data) else ", through another tool.")
+    )
+
+
+def _lost_line(ours: status_line.Bridge | None, recovered: str, file: Path) -> Finding:
+    shown = f"your earlier line, `{recovered}`" if recovered else "its own line"
+    direct = status_line.Bridge(str(layout.launcher_file()), recovered or None).command
+    if ours and earlier.is_missing(ours.wrapped or ""):
+        return warning(
+            f"The status line that paced wraps, `{ours.wrapped}`, has been removed, so paced shows {shown}.",
+            f"Make the statusLine command in {file}: {direct}",
+        )
+    return warning(
+        f"Another status-line tool has lost the line that it wrapped, and calls paced instead. paced shows {shown}.",
+        f"In that tool's files, make the command that it has saved: {direct}",
+    )
 
 
 def check_launcher(status: Status) -> Finding:

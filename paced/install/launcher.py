@@ -1,38 +1,75 @@
 """The fast launcher: the script that the status line and the hooks run.
 
-An installer's console script pays for `site` and drops flags from a shebang, so this one is written
-after installation. Python compiles it on every run, which is why it is terse.
+An installer's console script pays for `site`, and dies with its interpreter. This one is written after
+installation, and is two programs in one file. The shell runs the first (launcher.sh), which starts Python on
+the second or, if that cannot be done, keeps the user's own status line going and says what is wrong.
 """
 
 import compileall
+import contextlib
 import importlib.util
+import marshal
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import paced
 import paced_client
 from paced.install import layout
 from paced.store import files
+from paced_client import preload
 
 MODE = 0o755
-MAX_SHEBANG_BYTES = 127  # Linux before 5.1 cuts the rest off
+NOTICE = (
+    "paced cannot run, so nothing is being paced: its Python or its package has been removed or replaced. "
+    "Install it again as you first did (./install.sh in its clone, or with uv or pipx), then run: paced setup"
+)
+_STUB_HEADER = b"#!/bin/sh\n# Left by `paced uninstall`, to keep your status line working.\n"
 
-# Kept in a string, so that it is compiled only when needed. It must not exit 2, which blocks a hook's event.
-_WITHOUT_PACKAGE = """\
-import os
-a=sys.argv[1:]
-if a[:2]==['bridge','--wrap'] and a[2:]:os.execl('/bin/sh','sh','-c',a[2])
-if a[:1] in(['hook'],['bridge']):sys.exit()
-print(f'paced cannot be loaded ({e}). Install it again, then run: paced setup',file=sys.stderr)
-sys.exit(69)"""
+# Python compiles this on every run, which is why it is terse. The part that is seldom needed stays a string.
+_PYTHON_PART = """\
+import sys,marshal
+sys.path+={folders!a}
+try:
+ if sys.implementation.cache_tag!={tag!a}:raise ImportError
+ try:c,*a=marshal.loads(open({bundle!a},'rb',0).read())
+ except Exception:pass
+ else:exec(c);load({client!a},*a)
+ from paced_client.main import main
+ main()
+except Exception:exec({give_up!a})
+"""
+# At a session's start the shell is still there, waiting.
+_GIVE_UP = "import os;'--start' in sys.argv and sys.exit(69);os.execl('/bin/sh','sh',sys.argv[0],'--broken',*sys.argv[1:])"
 
 
 def render(python: Path, folders: list[Path]) -> bytes:
-    body = (
-        f"import sys\nsys.path+={[str(folder) for folder in folders]!a}\n"
-        f"try:from paced_client.main import main\nexcept Exception as e:exec({_WITHOUT_PACKAGE!a})\nmain()\n"
+    """The first of `folders` holds paced_client."""
+    client = Path(*folders[:1], "paced_client")
+    # An environment that has a copy of the interpreter still needs the original's library.
+    base = python if os.path.islink(python) else os.path.realpath(getattr(sys, "_base_executable", python))
+    shell = _shell_part(python=str(python), base_python=str(base), notice=NOTICE, earlier_line="")
+    body = _PYTHON_PART.format(
+        folders=list(map(str, folders)),
+        tag=sys.implementation.cache_tag,
+        bundle=str(_bundle(client)),
+        client=str(client),
+        give_up=_GIVE_UP,
     )
-    return _header(python) + body.encode()
+    # To the shell, the second line is a command that does nothing. To Python, it opens a string.
+    return os.fsencode(f"#!/bin/sh\n''':'\n{shell}'''\n{body}")
+
+
+def write_stub(path: Path, earlier_line: str) -> None:
+    """What uninstall leaves for another tool that still calls the launcher: it only runs the user's line."""
+    shell = _shell_part(python="", base_python="", notice="", earlier_line=earlier_line)
+    files.replace(path, _STUB_HEADER + os.fsencode(shell), MODE)
+    shutil.rmtree(_told(path), ignore_errors=True)
+
+
+def is_stub(path: Path) -> bool:
+    return path.read_bytes().startswith(_STUB_HEADER)
 
 
 def current() -> bytes:
@@ -42,26 +79,55 @@ def current() -> bytes:
 
 
 def is_current(path: Path) -> bool:
-    # An upgrade can leave the launcher's text as it was, and take the bytecode away.
-    bytecode = Path(importlib.util.cache_from_source(_packages()[0] / "main.py"))
-    return files.holds(path, current(), MODE) and (bytecode.exists() or files.is_read_only(bytecode))
+    return files.holds(path, current(), MODE) and _is_compiled()
+
+
+def has_given_notice(path: Path) -> bool:
+    return _told(path).exists()
 
 
 def write(path: Path) -> None:
-    # uv installs no bytecode, and a client under the Bash sandbox could not write its own.
-    for folder in _packages():
-        compileall.compile_dir(folder, quiet=2)
+    if not _is_compiled():
+        _compile()
     files.replace(path, current(), MODE)
+    shutil.rmtree(_told(path), ignore_errors=True)
+
+
+def _told(path: Path) -> Path:
+    """launcher.sh makes this folder when it tells the user that paced is broken, so as to do that once."""
+    return path.with_name(f"{path.name}.told")
 
 
 def _packages() -> list[Path]:
     return [Path(paced_client.__file__).parent, Path(paced.__file__).parent]
 
 
-def _header(python: Path) -> bytes:
-    shebang = b"#!" + os.fsencode(python) + b" -IS\n"
-    if len(shebang) <= MAX_SHEBANG_BYTES and len(shebang.split()) == 2:
-        return shebang
-    # sh runs the second line, and Python reads it as strings. The two agree only on these escapes.
-    quoted = str(python).replace("'", "'\"'\"'").replace("\\", "'\"\\\\\"'")
-    return os.fsencode(f"#!/bin/sh\n'exec' '{quoted}' '-IS' \"$0\" \"$@\"\n")
+def _bundle(client: Path) -> Path:
+    return Path(importlib.util.cache_from_source(client / "preload.py", optimization="bundle"))
+
+
+def _is_compiled() -> bool:
+    """An upgrade can leave the launcher's text as it was, and outdate or remove the bytecode."""
+    client = _packages()[0]
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        if marshal.loads(_bundle(client).read_bytes())[1] == preload.stamps(str(client)):
+            return True
+    return files.is_read_only(_bundle(client).parent)
+
+
+def _compile() -> None:
+    # uv installs no bytecode, and a client under the Bash sandbox could not write its own.
+    for folder in _packages():
+        compileall.compile_dir(folder, quiet=2)
+    client = _packages()[0]
+    stamps = preload.stamps(str(client))
+    sources = [client / f"{name}.py" for name in ("preload", *preload.MODULES)]
+    loader, *codes = (compile(path.read_bytes(), path, "exec", optimize=2) for path in sources)
+    files.replace(_bundle(client), marshal.dumps((loader, stamps, codes)), 0o644)
+
+
+def _shell_part(**variables: str) -> str:
+    # The text is also inside a Python string, and only these escapes are safe in both languages.
+    escapes = {ord("'"): "'\"'\"'", ord("\\"): "'\"\\\\\"'"}
+    lines = [f"{name}='{value.translate(escapes)}'\n" for name, value in variables.items()]
+    return "".join(lines) + Path(__file__).with_suffix(".sh").read_text()

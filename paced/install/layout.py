@@ -1,6 +1,7 @@
 """Where setup puts things, and where it gets them from."""
 
 import hashlib
+import os
 import sys
 from pathlib import Path
 
@@ -48,9 +49,10 @@ def shipped(checkout_path: str) -> Path:
 
 
 def source_digest() -> str:
-    """Tells two builds of one version apart, as before and after a `git pull`."""
+    """Tells two builds of one version apart, as before and after a `git pull` or a change of Python."""
     sources = sorted(Path(paced.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    python = os.fsencode(os.path.realpath(sys.executable))
+    return hashlib.sha256(b"".join([python, *(path.read_bytes() for path in sources)])).hexdigest()
 
 
 def interpreter() -> Path:

@@ -28,7 +28,7 @@ def write_copy(folder: Path) -> None:
     Each file is replaced by a rename, so running sessions never find one missing or half written.
     They reload the mod between turns, which leaves a held request held.
     """
-    if not launcher.is_current(folder / SCRIPT):
+    if not launcher.is_current(folder / SCRIPT) or launcher.has_given_notice(folder / SCRIPT):
         launcher.write(folder / SCRIPT)
     wanted = _wanted()
     # New files go first, since the changed ones may refer to them.

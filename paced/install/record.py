@@ -20,6 +20,7 @@ class Record(msgspec.Struct):
     wiring: Wiring | None = None
     made_folders: list[str] = []
     source_digest: str | None = None  # of the package that was set up
+    was_displaced: bool = False  # another command took the place of paced's, which its tool may have saved
 
 
 def load(claude_dir: Path) -> Record:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from paced import __version__
-from paced.install import launcher, layout, plugin, record, service, settings, status_line
+from paced.install import launcher, layout, plugin, probe, record, service, settings, status_line
 from paced.install.steps import InstallError, Plan, Step
 from paced.install.units import DAEMON, UNITS, Unit
 from paced.store import files
@@ -21,12 +21,17 @@ def plan_feed() -> Plan:
     _require_importable()
     if not record.file(layout.claude_dir()).exists():
         plan.steps.append(Step(f"Keep a record for uninstall in {record.folder()}", _start_record))
-    if not (launcher.is_current(layout.launcher_file()) and _points(_paced_link(), _paced_script())):
-        plan.steps.append(Step(f"Write the launcher {layout.launcher_file()}", _write_launcher))
-    if change.needed and change.before.read_only:
+    script, data = layout.launcher_file(), change.before.data
+    is_current = launcher.is_current(script) and _points(_paced_link(), _paced_script())
+    if not is_current or launcher.has_given_notice(script):
+        plan.steps.append(Step(f"Write the launcher {script}", _write_launcher))
+    if change.needed and not status_line.bridge(data) and probe.trace(status_line.command(data)).bridges:
+        plan.notes.append(
+            "Your status line stays as it is, because the tool that it runs already calls paced."
+        )
+    elif change.needed and change.before.read_only:
         plan.by_hand.append(str(settings.ReadOnlyError(change)))
     elif change.needed:
-        data = change.before.data
         wraps = status_line.command(data) and not status_line.bridge(data)
         action = "Wrap your status line, which will look the same," if wraps else "Set the status line"
         plan.steps.append(Step(f"{action} in {change.before.path}", _wire, change.diff()))
@@ -87,6 +92,7 @@ def _wire() -> str | None:
     before = change.before.data
     if change.needed and not status_line.bridge(before):
         installed = record.load(layout.claude_dir())
+        installed.was_displaced |= bool(installed.wiring and status_line.command(before))
         installed.wiring = record.Wiring(
             backup=str(change.backup) if change.backup else None,
             added_refresh="refreshInterval" not in settings.table(before, "statusLine"),
@@ -100,7 +106,8 @@ def _plan_plugin(plan: Plan) -> None:
     link = plugin.link(claude_dir)
     market = plugin.marketplace_copy(claude_dir)
     # Another config folder may be using the copy, even if this one does not.
-    if (not market or copy.exists()) and not plugin.is_current(copy):
+    is_current = plugin.is_current(copy) and not launcher.has_given_notice(copy / plugin.SCRIPT)
+    if (not market or copy.exists()) and not is_current:
         plan.steps.append(Step(f"Copy the plugin to {copy}", partial(plugin.write_copy, copy)))
     if market:
         plan.notes.append(f"The plugin is installed from a marketplace, as {market.id}, and stays so.")

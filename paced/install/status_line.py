@@ -78,8 +78,13 @@ def wire(data: Data) -> None:
     line.setdefault("refreshInterval", REFRESH_INTERVAL_S)
 
 
-def plan_unwire(path: Path, original: str | None, *, created: bool, added_refresh: bool) -> Change:
-    """`original` is the file's text before it was wired, if known. `created` says that there was no file."""
+def plan_unwire(
+    path: Path, original: str | None, *, created: bool, added_refresh: bool, recovered: str | None
+) -> Change:
+    """`original` is the file's text before it was wired, if known. `created` says that there was no file.
+
+    `recovered` is the user's own line, if the wrapped command no longer leads to it.
+    """
 
     def unwire(data: Data) -> None:
         if not (ours := bridge(data)):
@@ -88,11 +93,11 @@ def plan_unwire(path: Path, original: str | None, *, created: bool, added_refres
             del data["statusLine"]
             return
         line = data["statusLine"]
-        line["command"] = ours.wrapped
+        line["command"] = recovered or ours.wrapped
         if added_refresh and line.get("refreshInterval") == REFRESH_INTERVAL_S:
             del line["refreshInterval"]
 
     change = settings.plan(path, unwire)
-    known = created or original is not None
+    known = (created or original is not None) and not recovered
     untouched = known and change.needed and settings.edited(path, original, wire) == change.before.text
     return Change(change.before, original) if untouched else change

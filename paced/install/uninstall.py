@@ -8,24 +8,35 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from paced.install import layout, plugin, record, service, settings, status_line
+import msgspec
+
+from paced.install import launcher, layout, plugin, probe, record, service, settings, status_line
 from paced.install.steps import Plan, Step
 from paced.install.units import UNITS
 from paced.store import files
-from paced_client import api, launch, paths
+from paced_client import api, earlier, launch, paths
 
 
 def plan_uninstall() -> Plan:
     plan = Plan()
     claude_dir = layout.claude_dir()
     installed, others = record.load(claude_dir), record.others(claude_dir)
-    launcher_in_use = _plan_status_line(plan, installed, others)
+    data = settings.load(layout.settings_file()).data
+    route = probe.trace(status_line.command(data))
+    launcher_in_use = _plan_status_line(plan, installed, others, route)
+    is_saved_elsewhere = _is_saved_elsewhere(installed, data, route)
     _plan_plugin(plan, claude_dir)
     if others:
         folders = ", ".join(other.claude_dir for other in others)
         plan.notes.append(f"The daemon and the launcher stay, for {folders}.")
+        if is_saved_elsewhere and record.file(claude_dir).exists():
+            heir = msgspec.structs.replace(others[0], was_displaced=True)
+            title = "Note that another tool may still call the launcher"
+            plan.steps.append(Step(title, partial(record.save, heir)))
     else:
-        _plan_shared(plan, launcher_in_use)
+        _plan_shared(plan)
+        if not launcher_in_use:
+            _plan_launcher(plan, is_saved_elsewhere, route)
     if record.file(claude_dir).exists() and not plan.by_hand:
         plan.steps.append(Step("Remove setup's record and empty folders", partial(_forget, installed)))
     if plan.steps and launch.is_remote():
@@ -48,9 +59,23 @@ def _release(others_stay: bool) -> str | None:
     return None
 
 
-def _plan_status_line(plan: Plan, installed: record.Record, others: list[record.Record]) -> bool:
+def _is_saved_elsewhere(installed: record.Record, data: settings.Data, route: probe.Route) -> bool:
+    """Whether another tool calls paced's command on the way to the user's line, or may one day restore it."""
+    is_ours = status_line.bridge(data) is not None
+    if installed.was_displaced or route.bridges > is_ours:
+        return True
+    backup = installed.wiring and installed.wiring.backup
+    wrapped = status_line.command(settings.load(Path(backup)).data) if backup else ""
+    return bool(wrapped) and not is_ours and status_line.command(data) not in ("", wrapped)
+
+
+def _plan_status_line(
+    plan: Plan, installed: record.Record, others: list[record.Record], route: probe.Route
+) -> bool:
     """Returns whether the status line will still run the launcher."""
-    change = _unwiring(installed.wiring)
+    ours = status_line.bridge(settings.load(layout.settings_file()).data)
+    recovered = route.recovered if ours and earlier.is_missing(ours.wrapped or "") else None
+    change = _unwiring(installed.wiring, recovered)
     before = change.before
     if any(Path(other.claude_dir, "settings.json").resolve() == before.target for other in others):
         plan.notes.append(f"The status line stays, because another config folder shares {before.target}.")
@@ -60,7 +85,9 @@ def _plan_status_line(plan: Plan, installed: record.Record, others: list[record.
         return True
     if change.needed:
         step = Step(
-            f"Restore the status line in {before.path}", partial(_unwire, installed.wiring), change.diff()
+            f"Restore the status line in {before.path}",
+            partial(_unwire, installed.wiring, recovered),
+            change.diff(),
         )
         plan.steps.append(step)
     elif layout.LAUNCHER in status_line.command(before.data):
@@ -72,16 +99,20 @@ def _plan_status_line(plan: Plan, installed: record.Record, others: list[record.
     return False
 
 
-def _unwiring(wiring: record.Wiring | None) -> settings.Change:
+def _unwiring(wiring: record.Wiring | None, recovered: str | None) -> settings.Change:
     original = settings.load(Path(wiring.backup)).text if wiring and wiring.backup else None
     created = bool(wiring and not wiring.backup)
     return status_line.plan_unwire(
-        layout.settings_file(), original, created=created, added_refresh=bool(wiring and wiring.added_refresh)
+        layout.settings_file(),
+        original,
+        created=created,
+        added_refresh=bool(wiring and wiring.added_refresh),
+        recovered=recovered,
     )
 
 
-def _unwire(wiring: record.Wiring | None) -> str | None:
-    change = settings.commit(partial(_unwiring, wiring))
+def _unwire(wiring: record.Wiring | None, recovered: str | None) -> str | None:
+    change = settings.commit(partial(_unwiring, wiring, recovered))
     first = Path(wiring.backup) if wiring and wiring.backup else None
     if change.text != (settings.load(first).text if first else None):
         return f"Your later edits are kept. The settings as they just were are in {change.backup}"
@@ -105,7 +136,7 @@ def _plan_plugin(plan: Plan, claude_dir: Path) -> None:
         )
 
 
-def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
+def _plan_shared(plan: Plan) -> None:
     manager = service.find()
     if manager:
         for unit in reversed(UNITS):
@@ -115,9 +146,27 @@ def _plan_shared(plan: Plan, launcher_in_use: bool) -> None:
         plan.steps += [Step(f"Remove {path}", path.unlink) for path in service.files_in_home()]
     if launch.daemon_pid() and not launch.is_remote():
         plan.steps.append(Step("Stop the daemon", _stop))
-    for folder in [layout.plugin_dir(), *([] if launcher_in_use else [layout.launcher_file().parent])]:
-        if folder.exists():
-            plan.steps.append(Step(f"Remove {folder}", partial(shutil.rmtree, folder)))
+    if (folder := layout.plugin_dir()).exists():
+        plan.steps.append(Step(f"Remove {folder}", partial(shutil.rmtree, folder)))
+
+
+def _plan_launcher(plan: Plan, is_saved_elsewhere: bool, route: probe.Route) -> None:
+    script = layout.launcher_file()
+    if is_saved_elsewhere and script.exists():
+        if not launcher.is_stub(script):
+            title = f"Replace {script} with a few lines of shell that only run your own status line"
+            plan.steps.append(Step(title, partial(_leave_stub, route.recovered or "")))
+        plan.notes.append(
+            f"Another status-line tool has saved paced's command, so keep {script}. "
+            "Once that tool is gone, `paced uninstall` removes it."
+        )
+    elif script.parent.exists():
+        plan.steps.append(Step(f"Remove {script.parent}", partial(shutil.rmtree, script.parent)))
+
+
+def _leave_stub(earlier_line: str) -> None:
+    launcher.write_stub(layout.launcher_file(), earlier_line)
+    layout.launcher_file().with_name("paced").unlink(missing_ok=True)
 
 
 def _stop() -> str | None:

@@ -7,6 +7,7 @@ import pytest
 
 from paced.cli.asking import ask_status
 from paced.doctor import answer
+from paced.install import launcher
 from paced_client import api, wire
 from tests.harness import wait_until
 
@@ -56,7 +57,7 @@ def write(name, content):
 
 
 def lose_interpreter(machine):
-    machine.launcher.write_text("#!/gone/python3.11 -IS\n")
+    machine.launcher.write_bytes(launcher.render(machine.root / "gone/python", []))
 
 
 PROJECT, LOCAL = "project/.claude/settings.json", "project/.claude/settings.local.json"
@@ -72,7 +73,7 @@ STATE = ".local/state/paced"
         (write(LOCAL, {"disableAllHooks": True}), "settings", "broken", LOCAL),
         (write(PROJECT, {"env": {"PACED_OFF": "1"}}), "settings", "broken", "PACED_OFF"),
         (lambda machine: machine.env.update(PACED_OFF="1"), "settings", "broken", "unset PACED_OFF"),
-        (lose_interpreter, "launcher", "broken", "interpreter is missing"),
+        (lose_interpreter, "launcher", "broken", "its Python"),
         (write(LOCAL, {"enabledPlugins": {"paced@skills-dir": False}}), "plugin", "broken", "plugin enable"),
         (write(".local/share/paced/plugin/hooks/old.ts", ""), "plugin", "broken", "paced setup"),
         (lambda machine: machine.program("claude", "echo 2.1.287"), "claude code", "warning", "2.1.288"),

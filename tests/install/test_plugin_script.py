@@ -33,6 +33,13 @@ def test_without_the_package_it_says_so_once_and_blocks_nothing(machine):
     assert "install.sh" in machine.run(SCRIPT, "policy", code=69).stderr
 
 
+def test_a_client_whose_python_has_gone_counts_as_missing(machine):
+    machine.program("paced-client", "")
+    (machine.bin / "paced-client").write_text("#!/gone/bin/python\n")
+    assert "install.sh" in start(machine)
+    assert start(machine) is None
+
+
 def test_it_finds_the_client_under_a_bare_path_and_never_runs_itself(machine):
     (machine.home / ".local/bin").mkdir(parents=True)
     (machine.bin / "paced-client").rename(machine.home / ".local/bin/paced-client")

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import signal
 import subprocess
 import sys
@@ -99,7 +100,7 @@ def test_the_hot_path_imports_only_its_own_modules_and_two_c_ones(shared, comman
         lambda: "paced.fallback" not in (names := imported(shared.launcher, *command)) and names
     )
     expected = OURS | {f"paced_client.{name}" for name in more} | {"_json", "_socket"}
-    assert found - imported("-c", "pass") == expected
+    assert {"_json", "_socket"} <= found - imported("-c", "pass") <= expected  # ours may come from the bundle
 
 
 @pytest.mark.parametrize("command", ["bridge", "bridge --wrap cat", "hook"])
@@ -130,6 +131,14 @@ def test_cancelled_and_hanging_status_lines_leave_no_process_behind(served):
             run.signal(signal.SIGTERM)
     assert [(run.wait(), run.stdout) for run in runs] == [(0, "partial\n"), (143, "")] * 5
     assert all(has_ended(int(file.read_text())) for file in served.path.glob("pid-*"))
+
+
+def test_a_wrapped_line_that_leaves_a_refresh_running_shows_without_it_and_does_not_end_it(served):
+    refresh = "until [ -e go ]; do sleep 0.1; done; echo late && touch refreshed"
+    line = served.bridge(40, flags=shlex.join(["--wrap", f"printf mine; ({refresh}) &"]))
+    assert (line.returncode, line.stdout) == (0, "mine")
+    (served.path / "go").touch()
+    wait_until((served.path / "refreshed").exists, "the refresh to finish", 10)
 
 
 def test_a_tool_result_of_many_megabytes_is_ordinary(served):

@@ -21,6 +21,10 @@ def run(arguments: list[str]) -> int:
         from paced_client import launch
 
         launch.ensure_daemon()
+    if event in ("SessionStart", "SessionEnd") and posix.access(paths.notices_dir(), posix.F_OK):
+        from paced_client import shared_log
+
+        shared_log.tend(env.get("CLAUDE_PID", ""), payload)
     params = {"payload": codec.slim(payload, 1), "env": env}
     if event == "Stop" and paths.getenv("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS") != "0":
         tasks = payload.get("background_tasks") or []

@@ -66,6 +66,11 @@ def fault_file() -> str:
     return home() + "/client-fault.txt"
 
 
+def notices_dir() -> str:
+    """Copies of notices that a run's own output may write over."""
+    return home() + "/notices"
+
+
 def inbox_dir() -> str:
     return home() + "/inbox"
 

@@ -6,7 +6,10 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
+
+from paced_client import shared_log
 
 END_PATIENCE_S = 3.0
 SYS_PIDFD_GETFD = 438
@@ -14,12 +17,24 @@ SYS_PIDFD_GETFD = 438
 
 def say(claude_pid: int, text: str) -> None:
     """Write to that process's stderr or, where it cannot be reached (macOS), to the terminal."""
+    notice = f"{text}\n".encode(errors="replace")
     flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
-    ways = [partial(os.open, path, flags) for path in (f"/proc/{claude_pid}/fd/2", "/dev/tty")]
-    for reach in (partial(_borrow_stderr, claude_pid), *ways):
-        with contextlib.suppress(OSError, AttributeError), open(reach(), "w", encoding="utf-8") as stream:
-            print(text, file=stream)
-            return
+    if _write(partial(_borrow_stderr, claude_pid), notice):
+        return
+    if _write(partial(os.open, f"/proc/{claude_pid}/fd/2", flags), notice):
+        with contextlib.suppress(OSError):
+            shared_log.remember(claude_pid, notice)
+    else:
+        _write(partial(os.open, "/dev/tty", flags), notice)
+
+
+def _write(reach: Callable[[], int], notice: bytes) -> bool:
+    try:
+        with open(reach(), "wb") as stream:
+            stream.write(notice)
+    except (OSError, AttributeError):  # the second, where there is no pidfd_open
+        return False
+    return True
 
 
 def _borrow_stderr(pid: int) -> int:

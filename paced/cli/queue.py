@@ -146,8 +146,9 @@ def _from_file(file: IO[bytes], words: list[str], notes: list[str]) -> list[list
     if tasks.unused_lines:
         lines = ", ".join(map(str, tasks.unused_lines[:10])) + ", …" * (len(tasks.unused_lines) > 10)
         notes.append(f"Warning: {source} has a list, so text outside it is in no job: see line {lines}.")
+    prompts = [os.fsdecode(each.encode()) for each in tasks.prompts]  # the same bytes, whatever the locale
     # After `--`, a task that starts with a dash is no option, and none is taken for one more allowed tool.
-    return [[program, *["-p"] * (not arguments.is_headless), *rest, "--", each] for each in tasks.prompts]
+    return [[program, *["-p"] * (not arguments.is_headless), *rest, "--", each] for each in prompts]
 
 
 @command.command()

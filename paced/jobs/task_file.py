@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from paced.store.job_record import JobError
 
 MAX_BYTES = 4 << 20
-# Bullets that people type or paste, and that Markdown does not know. Each is replaced by as many characters.
-_LOOSE_BULLET = re.compile(r"^(?:[•◦▪●‣–—]|[-*+](?=\xa0)|-(?=[^\s-]))")
+# Bullets that people type or paste, and that Markdown does not know.
+_LOOSE_BULLET = re.compile(r"^(?:[•◦▪●‣–—]|-(?=[^\s-]))")
 _MARKER = re.compile(r"\s*(?:[-*+•◦▪●‣–—]|\d+[.)])\s?")
 _BOX = re.compile(r"\[([ xX]?)\](?:\s+|$)")
 
@@ -32,6 +32,7 @@ def read(raw: bytes, source: str) -> Tasks:
     if "\0" in text:
         raise JobError(f"{source} is not UTF-8 text. Save it as UTF-8.")
     text = re.sub(r"\r*\n|\r", "\n", text).rstrip("\x1a")
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text).replace("\xa0", " ")  # as pasted from a terminal or a web page
     text = re.sub(r"\A---\n\w+:.*?\n---\n", lambda found: "\n" * found[0].count("\n"), text, flags=re.DOTALL)
     lines = textwrap.dedent(text).split("\n")
     parsed = (_LOOSE_BULLET.sub("- ", line) for line in lines)

@@ -26,6 +26,7 @@ TASKS = ["Fix the café's $(bug)", "Add tests"]
         "    - {0}\n    - {1}\n",
         "•\t{0}\n•\t{1}\n",
         "-{0}\n-\xa0{1}\n-\n",
+        "#\xa0Title\n\x1b[32m1.\xa0{0}\x1b[0m\n2.\xa0[\xa0]\xa0{1}",
         "- [ ] {0}\n- [x] Done already\n  - with a note\n- [ ] {1}\n",
         "---\ntags:\n  - todo\n---\n- {0}\n- {1}\n<!--\n- Not now\n-->\n",
     ],

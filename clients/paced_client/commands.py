@@ -68,7 +68,7 @@ def _parser() -> Parser:
     add = command(do_release).add_mutually_exclusive_group(required=True).add_argument
     add("lease", nargs="?")
     add("--lease", dest="named", metavar="LEASE")
-    for action in (do_hello, do_call, do_say, do_end):  # the mod's, and so not listed
+    for action in (do_hello, do_call, do_say, do_end, do_queue):  # the mod's, and so not listed
         commands.add_parser(action.__name__[3:]).set_defaults(action=action)
     return parser
 
@@ -209,6 +209,11 @@ def do_call(options: argparse.Namespace) -> int:
     except api.PacedError as error:
         print(json.dumps({"error": {"code": error.code, "message": str(error)}}))
     return 0
+
+
+def do_queue(options: argparse.Namespace) -> int:
+    """Carry out the `/paced queue` or `/paced report` on stdin."""
+    os.execv(sys.executable, [sys.executable, "-I", "-m", "paced.cli.from_session"])
 
 
 def do_end(options: argparse.Namespace) -> int:

@@ -13,7 +13,8 @@ import msgspec
 from paced.install import launcher, layout, plugin, probe, record, service, settings, status_line
 from paced.install.steps import Plan, Step
 from paced.install.units import UNITS
-from paced.store import files
+from paced.store import files, job_db
+from paced.store.job_record import JobError, Switches
 from paced_client import api, earlier, launch, paths
 
 
@@ -137,6 +138,9 @@ def _plan_plugin(plan: Plan, claude_dir: Path) -> None:
 
 
 def _plan_shared(plan: Plan) -> None:
+    with contextlib.suppress(JobError), job_db.reading() as jobs:  # a damaged queue starts nothing either
+        if any(job.queued for job in jobs.live()) and not jobs.switches().paused:
+            plan.steps.append(Step("Pause the queue; running jobs go on to their end", _pause_queue))
     manager = service.find()
     if manager:
         for unit in reversed(UNITS):
@@ -167,6 +171,11 @@ def _plan_launcher(plan: Plan, is_saved_elsewhere: bool, route: probe.Route) -> 
 def _leave_stub(earlier_line: str) -> None:
     launcher.write_stub(layout.launcher_file(), earlier_line)
     layout.launcher_file().with_name("paced").unlink(missing_ok=True)
+
+
+def _pause_queue() -> None:
+    with job_db.writing() as jobs:
+        jobs.save_switches(Switches(paused=True))
 
 
 def _stop() -> str | None:

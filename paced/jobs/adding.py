@@ -128,6 +128,8 @@ def runner_warnings(with_notes: bool) -> list[str]:
             found.append(job_text.runner_lacks(missing, int(about[0]), is_systemd, manager is not None))
         if extra := sorted((theirs - own) - {"CLAUDE_CODE_OAUTH_TOKEN"}):
             found.append(job_text.runner_has(extra))
+    if manager is None and not starter.is_running() and starter.would_be_logged_out():
+        return [job_text.START_IN_A_SHELL]
     if not with_notes:
         return found
     if manager is None:

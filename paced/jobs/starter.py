@@ -1,6 +1,7 @@
 """Sees to it that a runner is there whenever a job needs one."""
 
 import contextlib
+import functools
 import os
 import sys
 import time
@@ -44,14 +45,29 @@ def ensure(only_as_a_service: bool = False, patient: bool = False) -> None:
         from paced.install import service, units
 
         managed = service.start(units.RUNNER)
-        if not managed and not only_as_a_service:
+        spawns = not (managed or only_as_a_service or would_be_logged_out())
+        if spawns:
             _spawn(units.RUNNER.log_file)
-        if not (managed or (patient and not only_as_a_service)):
+        if not (managed or (spawns and patient)):
             return
         # A manager starts nothing while the last runner is still on its way out, so it is asked again.
         again_at = time.monotonic() + TRY_AGAIN_S
         while not (is_running() and about_the_runner()) and time.monotonic() < again_at:
             time.sleep(0.02)
+
+
+@functools.cache
+def would_be_logged_out() -> bool:
+    """Whether a runner started here would have no login. A session keeps a token from what it starts."""
+    import subprocess
+
+    if not os.environ.get("CLAUDECODE"):
+        return False
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        quiet = subprocess.DEVNULL
+        asked = ["claude", "auth", "status"]
+        return subprocess.call(asked, stdin=quiet, stdout=quiet, stderr=quiet, timeout=START_TIMEOUT_S) == 1
+    return False
 
 
 def revive() -> None:

@@ -20,12 +20,16 @@ CONVERSATION_GONE = "Claude Code no longer has its conversation"
 
 CANNOT_EDIT = (
     "Warning: nobody will be there to grant permission, so this job cannot edit or write a file. "
-    "If it should, give `claude` the option --permission-mode acceptEdits."
+    "If it should, add it with the option --permission-mode acceptEdits for `claude`."
 )
 NOT_COMMITTED = "Note: a worktree starts from the last commit, without your uncommitted changes."
 NO_SERVICE = (
     "Note: no service manager has the runner. After a restart, or a logout that ends your processes, "
     "`paced queue` starts it again. `paced setup` installs it as a service where it can."
+)
+START_IN_A_SHELL = (
+    "Run `paced queue` in a shell to start the runner. It cannot be started from here, because Claude Code does "
+    "not pass this session's login on."
 )
 NO_LINGER = "Note: jobs pause while you are logged out. To keep them going: loginctl enable-linger"
 LAUNCHD_LOGOUT = "Note: jobs pause while you are logged out, so lock the screen instead."

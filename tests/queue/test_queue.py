@@ -228,3 +228,14 @@ def test_an_ended_job_is_forgotten_after_thirty_days_with_its_log(desk):
         (folder / f"{name}.log").touch()
     assert desk.wait(desk.script("true")) == 0
     assert sorted(path.name for path in folder.glob("????.*")) == ["bbbb.json", "bbbb.log"]
+
+
+def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):
+    desk.lab.run(["paced", "setup", "--yes"])
+    first = desk.script(UNTIL_TOLD)
+    second = desk.script("true", "--after", first)
+    desk.until(first, "running")
+    desk.lab.run(["paced", "uninstall", "--yes"])
+    (desk.lab.project / "go").touch()
+    assert desk.wait(first) == 0
+    assert (desk("--json").json()["paused"], desk.job(second)["state"]) == (True, "waiting")

@@ -7,6 +7,7 @@ import pytest
 
 from paced import times
 from paced.claude.arguments import Arguments
+from paced.cli import from_session
 from paced.jobs import adding, task_file
 from paced.store.job_record import JobError
 
@@ -112,3 +113,37 @@ def test_options_given_at_a_retry_replace_a_value_and_add_to_a_list():
     more = Arguments.read(["--model=haiku", "--disallowedTools", "B"])
     expected = "-p --disallowedTools A --model=haiku --disallowedTools B -- task"
     assert " ".join(before.overridden_by(more).words) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("queue", ["queue"]),
+        (" queue rm 3f9a", ["queue", "rm", "3f9a"]),
+        ("queue cancel parser", ["queue", "cancel", "parser"]),
+        ("report --since friday 6pm", ["report", "--since", "friday 6pm"]),
+        (
+            "queue retry the 'upload'\n$(x)",
+            ["queue", "add", "--", "claude", "-p", "--", "retry the 'upload'\n$(x)"],
+        ),
+        (
+            "queue --worktree --budget '5% week' --model=opus Port it --name x",
+            [
+                "queue",
+                "add",
+                "--worktree",
+                "--budget",
+                "5% week",
+                "--",
+                "claude",
+                "-p",
+                "--model",
+                "opus",
+                "--",
+                "Port it --name x",
+            ],
+        ),
+    ],
+)
+def test_what_is_typed_in_a_session_is_a_task_unless_it_is_plainly_a_command(typed, words):
+    assert from_session.command_line(typed) == words

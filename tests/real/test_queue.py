@@ -1,5 +1,6 @@
 """The queue, on the real client."""
 
+import json
 import os
 import shlex
 import signal
@@ -8,7 +9,7 @@ import pytest
 
 from tests.harness import Step, agent, bash, wait_until
 from tests.queue.desk import Desk
-from tests.real.scenes import work
+from tests.real.scenes import set_up, status, work
 
 DEAR = {"output_tokens": 4000}  # about four cents a request
 
@@ -91,3 +92,21 @@ def test_a_killed_job_goes_on_in_the_same_conversation_and_finishes_once(lab, de
     steps = [each.step for each in lab.mock.find(script="work")]
     assert (steps.count(0), steps.count(3), max(steps)) == (1, 1, 3)
     assert len({each.session_id for each in lab.mock.find(script="work")}) == 1
+
+
+def test_a_task_is_queued_from_a_session_at_no_model_cost(lab, desk):
+    set_up(lab)
+    terminal = lab.terminal()
+    task = f'it\'s $(not) a "shell" {work(lab, 1)}'
+    terminal.type(f"/paced queue --priority background {task}")
+    terminal.wait_for("Run `paced queue` in a shell")  # the lab's login is a variable, which no child gets
+    assert not lab.mock.find(is_check=False)
+    assert "1 waiting" in lab.run(["claude", "-p", "/paced queue"]).stdout
+    (job,) = desk.jobs()
+    assert desk.until(job["id"], "done")["last_message"] == "work finished"
+    first = lab.mock.find(script="work")[0]
+    assert json.dumps(task)[1:-1] in first.text
+    (session,) = [each for each in status(lab)["sessions"] if each["id"] == first.session_id]
+    assert (session["headless"], session["priority"]) == (True, "background")
+    terminal.type("/paced report")
+    terminal.wait_for("OUTCOME")

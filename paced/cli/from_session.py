@@ -1,0 +1,47 @@
+"""`/paced queue` and `/paced report`: turns what was typed in a session into a `paced` command, and runs it."""
+
+import os
+import re
+import sys
+
+from paced import cli
+
+COLUMNS = "100"
+_SUBCOMMANDS = ("logs", "retry", "first", "cancel", "rm", "pause", "resume")
+_OPTION = re.compile(
+    r"""--worktree(?:\s+|$)|(--(?:name|priority|reserve|budget|pool|after|model|effort|permission-mode))"""
+    r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))\s*"""
+)
+_CLAUDES = ("--model", "--effort", "--permission-mode")
+
+
+def command_line(typed: str) -> list[str]:
+    """A task is taken as it was typed. Only options before it are read, and no quoting is needed."""
+    name, rest = (*typed.split(maxsplit=1), "")[:2]
+    words = rest.split()
+    if name == "report":
+        return ["report", *words[:1], *filter(None, [" ".join(words[1:])])]
+    if len(words) < 2 and set(words) <= {"list", "ls", "status"}:
+        return ["queue"]
+    # `retry the failed upload` is a task. `retry upload` and `retry 3f9a --fresh` are not.
+    if words[0] in _SUBCOMMANDS and (len(words) <= 2 or _is_id_or_option(words[1])):
+        return ["queue", *(word for word in words if word not in ("-f", "--follow"))]
+    ours: list[str] = []
+    claudes: list[str] = []
+    while option := _OPTION.match(rest):
+        given = [each for each in option.groups() if each is not None] or ["--worktree"]
+        (claudes if given[0] in _CLAUDES else ours).extend(given)
+        rest = rest[option.end() :]
+    if rest.startswith("--"):  # click then names the option that it does not know
+        return ["queue", "add", *ours, rest.split()[0]]
+    return ["queue", "add", *ours, "--", "claude", "-p", *claudes, "--", rest.strip()]
+
+
+def _is_id_or_option(word: str) -> bool:
+    return bool(re.fullmatch(r"(?=.*\d)[0-9a-f]{3,8}|[a-f]{8}|--(all|done)", word))
+
+
+if __name__ == "__main__":
+    os.environ["COLUMNS"] = COLUMNS
+    sys.argv[1:] = command_line(os.fsdecode(sys.stdin.buffer.read()))
+    cli.main()

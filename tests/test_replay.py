@@ -13,7 +13,7 @@ import pytest
 
 from paced.core.config import Config
 from paced.core.window import FIVE_HOUR, SEVEN_DAY
-from paced.replay import run, trace
+from paced.replay import run
 from paced.replay.score import BASELINE, score
 from paced.replay.trace import Row, TraceError, read_trace
 from tests.burns import DAY, HOUR, MINUTE, bursty_windows, steady_window
@@ -131,8 +131,8 @@ def test_utf16_is_refused_with_the_cure():
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(trace, "MAX_BYTES", len(CLEAN) - 1)
-    with pytest.raises(TraceError, match="split it"):
+    monkeypatch.setattr("paced.store.lines.MAX_BYTES", len(CLEAN) - 1)
+    with pytest.raises(ValueError, match="split it"):
         read(CLEAN)
 
 

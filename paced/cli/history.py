@@ -21,6 +21,7 @@ from paced.history import archive, database, export, pacer, ratio, report, total
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
 from paced.store import config_file
+from paced.store.lines import LimitError
 from paced.words.text import printable
 from paced_client import paths
 
@@ -216,6 +217,8 @@ def _import(file: IO[bytes], now: float, as_json: bool) -> None:
                     pacer.store(db, samples, outcome)
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
+    except LimitError as error:
+        raise click.ClickException(printable(f"nothing was imported from {source}: {error}")) from None
     except database.HistoryError as error:
         raise _failure(error) from None
     for line, problem in outcome.bad_lines[:MAX_NAMED_LINES]:

@@ -18,6 +18,7 @@ from paced.history import export
 from paced.replay import run
 from paced.replay.score import BASELINE, Score, score
 from paced.replay.trace import Row, TraceError, read_trace
+from paced.store.lines import LimitError
 
 DAYS = 28
 TITLES = {"five_hour": "Five-hour", "seven_day": "Weekly", "model_weekly": "Per-model weekly"}
@@ -68,7 +69,7 @@ def _own(days: int, account: str | None) -> list[Row]:
 def _read(file: IO[bytes]) -> list[Row]:
     try:
         return read_trace(file)
-    except (TraceError, OSError) as error:
+    except (TraceError, LimitError, OSError) as error:
         raise click.ClickException(f"cannot read {getattr(file, 'name', '-')!r}: {error}") from None
 
 

@@ -1,6 +1,5 @@
 """Imports claude-pacer's limits-history.jsonl."""
 
-import io
 import json
 import re
 import sqlite3
@@ -13,9 +12,9 @@ from paced.core.readings import WELL_BELOW_PCT, clean_pct, is_current
 from paced.core.window import FIVE_HOUR, SEVEN_DAY, Reading, WindowName, same_window
 from paced.history import writer
 from paced.history.archive import IMPORTED
-from paced.history.database import HistoryError, transaction
+from paced.history.database import transaction
+from paced.store import lines
 
-MAX_BYTES = 200_000_000
 FULL_UP_TO_PCT = 200  # as from Claude Code
 EARLIEST_AT = 1e9
 RISES_TO_DROP = 2
@@ -39,15 +38,15 @@ class Outcome:
 
 
 def read(file: IO[bytes], from_at: float, now: float, outcome: Outcome) -> dict[WindowName, list[Sample]]:
-    data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise HistoryError(f"the file is over {MAX_BYTES // 1_000_000} MB; split it and import each part")
+    """Raises lines.LimitError."""
     found: dict[WindowName, list[Sample]] = {name: [] for name in _FIELDS}
-    for line, text in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace"), 1):
+    good = bad = 0
+    for line, text in enumerate(lines.read(file, "replace"), 1):
         if not text.strip():
             continue
         problems: list[str] = []
-        for name, (at, pct, resets_at) in _samples(text, now, problems).items():
+        samples = _samples(text, now, problems)
+        for name, (at, pct, resets_at) in samples.items():
             if at < from_at:
                 outcome.too_old += 1
             elif not is_current(name, Reading(pct, resets_at), at):
@@ -55,6 +54,11 @@ def read(file: IO[bytes], from_at: float, now: float, outcome: Outcome) -> dict[
             else:
                 found[name].append((at, pct, resets_at))
         outcome.bad_lines += [(line, problem) for problem in problems[:1]]
+        if samples:
+            good += 1
+        else:
+            bad += 1
+            lines.check_yield(good, bad, "line {}: {}".format(*outcome.bad_lines[0]))
     return found
 
 

@@ -1,7 +1,6 @@
 """Reading a trace: a CSV of readings, as a program writes it or a spreadsheet saves it."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -10,8 +9,9 @@ from typing import IO, Any, NamedTuple
 
 from paced import times
 from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
+from paced.store.lines import check_yield
+from paced.store.lines import read as read_lines
 
-MAX_BYTES = 200_000_000
 MAX_TITLE_LINES = 100
 EARLIEST_AT, LATEST_AT = 1e9, 1e10  # 2001 to 2286; a thousand times as much is milliseconds
 
@@ -41,12 +41,9 @@ class Row(NamedTuple):
 
 
 def read_trace(file: IO[bytes]) -> list[Row]:
-    """Every data row, in the file's order."""
-    data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise TraceError(f"it is over {MAX_BYTES // 1_000_000} MB; split it by date")
+    """Every data row, in the file's order. Raises TraceError or LimitError."""
     # Only session names and ignored columns can hold other than ASCII, and they need only stay distinct.
-    lines = io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None)
+    lines = read_lines(file, "surrogateescape")
     header_line, delimiter, header = _find_header(lines)
     parsers: dict[str, Callable[[str], Any]] = {
         "t": _time,
@@ -58,6 +55,7 @@ def read_trace(file: IO[bytes]) -> list[Row]:
     }
     places = [(name, header.index(name) if name in header else None) for name in Row._fields]
     rows = []
+    good = bad = first_bad_line = 0
     for line, cells in _records(lines, delimiter, header_line):
         if any(cells[len(header) :]):
             raise TraceError(
@@ -77,6 +75,11 @@ def read_trace(file: IO[bytes]) -> list[Row]:
             if values[:2] == [None, None]:
                 raise TraceError(f"line {line} has neither a time nor a window; remove it, or fill them in")
             rows.append(Row(*values))
+        if len(values) >= len(_REQUIRED) and None not in values[: len(_REQUIRED)]:
+            good += 1
+        else:
+            bad, first_bad_line = bad + 1, first_bad_line or line
+            check_yield(good, bad, f"line {first_bad_line}")
     return rows
 
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from paced.core.effects import Reason
 from paced.core.readings import WELL_BELOW_PCT
 from paced.core.usage import MONITOR
-from paced.core.window import LENGTH_S, SEVEN_DAY, WindowName, same_window
+from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName, same_window
 from paced.history import database
 from paced.history.database import HistoryError
 
@@ -160,13 +160,12 @@ class Archive:
 
     def hold_counts(self, from_at: float, to_at: float) -> tuple[int, int]:
         """How many holds, and how many stops, began in a span."""
-        query = """SELECT kind, count(*) FROM holds
-            WHERE at >= ? AND at < ? AND (account = ? OR account IS NULL) GROUP BY kind"""
-        counts = dict(self._db.execute(query, (from_at, to_at, self.account)))
-        return counts.get("hold", 0), counts.get("stop", 0)
+        query = "SELECT kind, account, session, at FROM holds WHERE at >= ? AND at < ? AND kind != 'release'"
+        kinds = [kind for kind, *whose in self._db.execute(query, (from_at, to_at)) if self._is_own(*whose)]
+        return kinds.count("hold"), kinds.count("stop")
 
     def holds(self, from_at: float, to_at: float) -> list[PastHold]:
-        """Holds and stops that touch a span, in order. One with no account may be any account's."""
+        """Holds and stops that touch a span, in order."""
         query = """SELECT account, kind, session, reason, window, at, until_at FROM holds
             WHERE at BETWEEN ? AND ? ORDER BY at, rowid"""
         found: list[PastHold] = []
@@ -177,7 +176,11 @@ class Archive:
                 before.ended_at = hold.began_at if row[0] == "release" else None
             if hold.kind == "hold":
                 unended[hold.session] = hold
-            if row[0] != "release" and account in (None, self.account) and hold.began_at < to_at:
+            if (
+                row[0] != "release"
+                and hold.began_at < to_at
+                and self._is_own(account, hold.session, hold.began_at)
+            ):
                 found.append(hold)
         # A hold that the reset ended is lifted a moment into the next window, and is no part of that one.
         return [
@@ -186,6 +189,20 @@ class Archive:
             if hold.began_at >= from_at or min(hold.ended_at or to_at, hold.until_at or to_at) > from_at
             if hold.began_at >= from_at or hold.ended_at or unended.get(hold.session) is hold
         ]
+
+    def _is_own(self, account: str | None, session: str, at: float) -> bool:
+        """A row that names no account is the only account's, or that of its session's nearest row that names one."""
+        if account is not None or len(self.accounts) < 2:
+            return account in (None, self.account)
+        rows = (
+            "SELECT account, at FROM {} WHERE at BETWEEN :at - :span AND :at + :span AND session = :session"
+        )
+        query = f"""SELECT account FROM ({rows.format("holds")} UNION ALL {rows.format("spend")})
+            WHERE account IS NOT NULL ORDER BY abs(at - :at) LIMIT 1"""
+        nearest = self._db.execute(
+            query, {"at": at, "span": LENGTH_S[FIVE_HOUR], "session": session}
+        ).fetchone()
+        return bool(nearest == (self.account,))
 
 
 @contextmanager

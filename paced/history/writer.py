@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from paced.core import accounts
 from paced.core import effects as fx
 from paced.core.state import Moment
 from paced.history.database import transaction
@@ -40,9 +41,10 @@ class Batch:
                 case fx.Stopped(at, session, reason):
                     known = m.state.sessions.get(session)
                     window = known.stop.window if known and known.stop else None
-                    self.holds.append(
-                        (at, known.account if known else None, session, "stop", reason, window, None)
-                    )
+                    # A session that is stopped before its first response has only its folder's account.
+                    judged_on = accounts.find(m, known.caller) if known else None
+                    account = judged_on.id if judged_on else None
+                    self.holds.append((at, account, session, "stop", reason, window, None))
                 case _:
                     continue
             self.size += 1

@@ -10,7 +10,7 @@ import pytest
 
 from paced.history import database, writer
 from tests.harness.waiting import wait_until
-from tests.history.home import DAY, R, T
+from tests.history.home import DAY, R, T, W
 
 FIGURES = "SELECT read_pct FROM readings JOIN windows ON id = window_id WHERE name = 'five_hour' ORDER BY at"
 
@@ -52,6 +52,28 @@ def test_a_hold_is_kept_with_its_reason_and_its_end(home):
     assert (hold["session"], hold["reason"], hold["window"]) == ("worker", "reserve", "five_hour")
     assert hold["began_at"] <= hold["ended_at"] < hold["until_at"]
     assert "five-hour reserve reached" in home.run("history").stdout
+
+
+def test_a_stop_is_listed_only_under_the_account_that_it_was_for(home):
+    home.push(T + 60, "elsewhere", 5, 0.0, week=3, week_resets_at=W + DAY, directory="other")
+    home.save()
+    with home.daemon():
+        home.send("a", 95, 0)
+        env = home.env | {"PACED_PRIORITY": "background", "PACED_AT_RESERVE": "stop"}
+        assert home.call("admit", env=env, session="new", request="r1")["action"] == "stop"
+    # 0.1.0 wrote such a row with no account.
+    with closing(sqlite3.connect(home.db)) as db, db:
+        db.execute(
+            "INSERT INTO spend SELECT ?, account, 'old', 1 FROM windows WHERE account LIKE 'other%'", [T + 60]
+        )
+        for session in ("old", "unknown"):
+            db.execute(
+                "INSERT INTO holds VALUES (?, NULL, ?, 'stop', 'budget', NULL, NULL)", (T + 90, session)
+            )
+    for options, stopped in (([], "new"), (["--account", "other"], "old")):
+        holds = home.json("history", *options)["window"]["holds"]
+        assert [each["session"] for each in holds if each["kind"] == "stop"] == [stopped]
+        assert home.json("history", "--windows", *options)["windows"][0]["stops"] == 1
 
 
 def test_another_monitor_s_readings_are_kept_once(home):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 
 import anyio
@@ -24,6 +25,11 @@ def _folders(files: list[str]) -> set[str]:
 
 
 async def watch(files: list[str], on_change: Callable[[], None], stop: anyio.Event) -> None:
+    # Every watch on macOS is recursive, so one on the home folder would hear each write under it.
+    while sys.platform == "darwin" and not stop.is_set():
+        on_change()
+        with anyio.move_on_after(STEP_MS / 1000):
+            await stop.wait()
     while not stop.is_set():
         folders = _folders(files)
         changes = watchfiles.awatch(

@@ -1,6 +1,7 @@
 """Reads and replaces small files."""
 
 import contextlib
+import fcntl
 import os
 import stat
 import tempfile
@@ -34,11 +35,19 @@ def replace(path: str | Path, content: bytes, mode: int = 0o600, durable: bool =
             os.fchmod(descriptor, mode)
             if durable:
                 file.flush()
-                os.fsync(descriptor)
+                _sync(descriptor)
         os.replace(draft, path)
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
+
+
+def _sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache. A network volume can do no better."""
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009 (only macOS has it)
+        return
+    os.fsync(descriptor)
 
 
 def replace_link(path: Path, target: Path) -> None:

@@ -98,9 +98,10 @@ def _measure(words: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 @_levers
 @click.option(
     "--scope",
-    type=click.Choice(["project", "local", "user"]),
-    default="project",
-    help="project: .claude/settings.json (default). local: .claude/settings.local.json. user: only printed.",
+    type=click.Choice(["local", "project", "user"]),
+    default="local",
+    help="local: .claude/settings.local.json, for you alone (default). "
+    "project: .claude/settings.json, for your whole team. user: only printed.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the saving and the diff, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -109,7 +110,7 @@ def _measure(words: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 def _fix(
     words: tuple[str, ...], scope: str, dry_run: bool, yes: bool, binary: str | None, as_json: bool
 ) -> None:
-    """Apply levers to this project's settings, and measure again."""
+    """Apply levers to your own settings for this project, and measure again."""
     claude, chosen, rates = _claude(binary), _choose(words), _rates()
     path = fix.settings_file(claude.project, scope)
 
@@ -138,6 +139,8 @@ def _fix(
     if not yes:
         click.confirm("Apply this change?", abort=True, err=as_json)
 
+    if scope == "local" and (exclude_file := fix.keep_out_of_git(path)):
+        say(f"To keep the file and its backups out of commits, a line was added to {exclude_file}.")
     if backup := fix.write(claude.project, path, tried).backup:
         say(f"The previous file is kept as {backup}.")
     with _progress() as bar:

@@ -21,6 +21,7 @@ Progress = Callable[[int, int], None]  # runs done, runs in all
 class Finding(Saving, frozen=True, kw_only=True):
     name: str
     deferred: bool = False
+    loses: str = ""  # what the user gives up
 
 
 class Audit(msgspec.Struct, frozen=True):
@@ -62,6 +63,7 @@ async def audit(claude: Claude, only_tools: Sequence[str], progress: Progress) -
             findings[name] = attribute(name, base, after)
         else:
             findings[name] = _named(name, saving.compare(base, after, lever.changes))
+        findings[name] = msgspec.structs.replace(findings[name], loses=lever.loses)
         progress(1 + len(findings), runs)
 
     progress(1, runs)

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import shutil
+import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,6 +35,30 @@ def is_user_wide(path: Path) -> bool:
 
 def plan(path: Path, chosen: Sequence[Lever]) -> settings.Change:
     return settings.plan(path, _edit(chosen))
+
+
+def keep_out_of_git(path: Path) -> Path | None:
+    """Have git ignore local settings and their backups, which may hold secrets. Returns the file that says so."""
+
+    def git(*arguments: str) -> bytes:
+        command = ["git", "-C", str(path.parent.parent), *arguments]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).stdout
+
+    if not (
+        shutil.which("git") and (exclude := git("rev-parse", "--git-path", "info/exclude").rstrip(b"\n"))
+    ):
+        return None
+    names = [f".claude/{path.name}{ending}" for ending in ("", ".paced-0.bak")]
+    if len(git("check-ignore", "--no-index", *names).splitlines()) == len(names):
+        return None
+    file = path.parent.parent / os.fsdecode(exclude)
+    try:
+        file.parent.mkdir(exist_ok=True)
+        with file.open("a") as rules:
+            rules.write(f"\n**/.claude/{path.name}*\n")
+    except OSError as error:
+        raise ContextError(f"{file} cannot be written: {error.strerror}. Nothing was changed.") from error
+    return file
 
 
 def write(project: Path, path: Path, trial: Trial) -> settings.Change:

@@ -17,14 +17,25 @@ class Lever(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     effect: Effect
     does: str
+    loses: str
     setting: Data
     source: str
     changes: list[Listing] = []
 
 
+class _Catalogue(msgspec.Struct):
+    lever: list[Lever]
+    tool_loses: dict[str, str]
+
+
 def catalogue() -> list[Lever]:
-    text = resources.files(__package__).joinpath("levers.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[Lever]])["lever"]
+    return _load().lever
+
+
+def _load() -> _Catalogue:
+    return msgspec.toml.decode(
+        resources.files(__package__).joinpath("levers.toml").read_bytes(), type=_Catalogue
+    )
 
 
 def choose(word: str) -> Lever:
@@ -52,7 +63,8 @@ def choose(word: str) -> Lever:
     if not found:
         raise ContextError(f"There is no lever {word!r}. The levers are {', '.join(levers)}.")
     setting = json.loads(json.dumps(found.setting).replace('"$ARG"', json.dumps(argument)))
-    return msgspec.structs.replace(found, name=name, setting=setting)
+    loses = _load().tool_loses.get(argument, found.loses) if kind == "deny" else found.loses
+    return msgspec.structs.replace(found, name=name, setting=setting, loses=loses)
 
 
 def settings_of(levers: Iterable[Lever]) -> Data:

@@ -65,7 +65,9 @@ def audit(found: Audit, rates: Rates) -> Lines:
         yield _chart([(tool.name, tool.deferred_tokens, "") for tool in deferred], base, "dim")
     if found.levers:
         yield _heading("Other levers")
-        yield _grid(*((lever.name, _outcome(lever, base)) for lever in found.levers))
+        yield _grid(
+            *((lever.name, f"{_outcome(lever, base)}; you lose {lever.loses}") for lever in found.levers)
+        )
 
     yield Text()
     if found.drift_tokens:
@@ -76,24 +78,29 @@ def audit(found: Audit, rates: Rates) -> Lines:
         )
     if savers:
         yield _text(_WINDOW_NOTE if _aside_share(savers[0], rates) else _NOT_LEARNED, "dim")
-    spare = [f"deny:{tool.name}" for tool in savers if tool.name not in ESSENTIAL_TOOLS][:2]
-    yield _text("Savings overlap. Measure the set that this project can do without, then apply it:")
+    yield _text(
+        "Savings overlap. Choose what you can do without, measure that set, then apply it for yourself:"
+    )
     for verb in ("measure", "fix"):
-        yield Text("  ") + _text(f"paced context {verb} {' '.join(spare) or 'LEVER...'}")
+        yield Text("  ") + _text(f"paced context {verb} TOOL_OR_LEVER...")
 
 
 def catalogue(levers: Sequence[Lever]) -> Lines:
     for lever in levers:
         yield _text(lever.name, "bold") + Text(f"  {EFFECTS[lever.effect]}", "not bold cyan")
         setting = json.dumps(lever.setting).replace("$ARG", lever.name.partition(":")[2])
-        details = [lever.does, *([setting] if lever.setting else []), lever.source]
+        details = [
+            lever.does,
+            *([f"You lose {lever.loses}.", setting] if lever.setting else []),
+            lever.source,
+        ]
         yield Padding(Text("\n".join(details)), (0, 0, 1, 2), expand=False)
 
 
 def trial(tried: Trial, rates: Rates) -> Lines:
     yield from _stamp(tried.before)
     yield Text()
-    yield _grid(*((lever.name, lever.does) for lever in tried.levers))
+    yield _grid(*((lever.name, f"{lever.does} You lose {lever.loses}.") for lever in tried.levers))
     yield Text()
     yield from _result("Measured in one run", tried.saving, tried.before, tried.after, rates)
 
@@ -170,7 +177,12 @@ def _totals(before: Snapshot | None, after: Snapshot | None) -> str:
 
 
 def _aside(tool: Finding, rates: Rates) -> str:
-    remarks = (_aside_share(tool, rates), "essential" * (tool.name in ESSENTIAL_TOOLS), tool.note)
+    remarks = (
+        _aside_share(tool, rates),
+        "essential" * (tool.name in ESSENTIAL_TOOLS),
+        f"you lose {tool.loses}",
+        tool.note,
+    )
     return "; ".join(filter(None, remarks))
 
 

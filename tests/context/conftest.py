@@ -14,7 +14,7 @@ class Project:
 
     def __init__(self, root, monkeypatch):
         self.home, self.folder, self._runs = root / "home", root / "home/project", root / "runs"
-        self.settings = self.folder / ".claude/settings.json"
+        self.settings = self.folder / ".claude/settings.local.json"
         self.user_settings = self.home / ".claude/settings.json"
         self._monkeypatch = monkeypatch
         self.settings.parent.mkdir(parents=True)

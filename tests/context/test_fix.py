@@ -1,8 +1,10 @@
 import json
+import subprocess
 
 import pytest
 
 from paced.context import ledger, levers
+from tests.harness import need
 
 DENIED = {"permissions": {"deny": ["Workflow"]}}
 
@@ -86,14 +88,32 @@ def test_user_settings_are_only_printed_even_when_they_are_the_projects_too(proj
     project.settings.symlink_to(project.user_settings)
     assert not project.json("fix", "Workflow", "--yes")["applied"]
     monkeypatch.chdir(project.home)
-    assert not project.json("fix", "Workflow", "--yes")["applied"]
+    assert not project.json("fix", "Workflow", "--yes", "--scope", "project")["applied"]
     assert project.user_settings.read_text() == "{}"
 
 
-def test_a_local_fix_is_made_once(project):
-    applied = [project.json("fix", "Workflow", "--scope", "local", "--yes")["applied"] for _ in range(2)]
+def test_by_default_a_fix_says_what_is_lost_and_leaves_nothing_to_commit(project):
+    subprocess.run([need("git"), "init", "-q"], check=True, timeout=30)
+    project.settings.write_text('{"env": {"SECRET": "1"}}')
+    said = [project.run("fix", tool, "--yes").stdout for tool in ("ScheduleWakeup", "Workflow")]
+    assert "You lose /loop" in " ".join(said[0].split())
+    assert ["info/exclude" in each for each in said] == [True, False]
+    assert json.loads(project.settings.read_text())["permissions"]["deny"] == ["ScheduleWakeup", "Workflow"]
+    assert subprocess.check_output(["git", "status", "--porcelain"], timeout=30) == b""
+
+
+def test_the_audit_says_what_each_lever_costs_and_proposes_none(project):
+    found = project.json("audit")
+    assert all(each["loses"] for each in found["tools"] + found["levers"])
+    said = project.run("audit").stdout
+    assert "you lose /loop" in next(line for line in said.splitlines() if "ScheduleWakeup" in line)
+    assert "deny:" not in said
+
+
+def test_the_teams_settings_are_changed_only_when_asked_and_once(project):
+    applied = [project.json("fix", "Workflow", "--scope", "project", "--yes")["applied"] for _ in range(2)]
     assert applied == [True, False]
-    assert json.loads(project.settings.with_name("settings.local.json").read_text()) == DENIED
+    assert json.loads(project.settings.with_name("settings.json").read_text()) == DENIED
     assert len(entries(project)) == 1
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from paced.install import launcher
 from tests.harness import Step, bash, wait_until
 from tests.install.machine import REPO, payload
 
@@ -101,6 +102,20 @@ def test_the_skill_asks_without_a_permission_prompt_from_a_path_with_a_space(req
         "medium",
         "large",
     ]
+
+
+def test_without_its_python_a_terminal_shows_the_users_line_and_one_notice(lab):
+    lab.settings(statusLine={"type": "command", "command": "echo 'my own line'"})
+    lab.run(["paced", "setup", "--yes"])
+    for name in ("bin", "plugin/scripts"):
+        script = lab.home / ".local/share/paced" / name / "paced-client"
+        script.write_bytes(launcher.render(lab.root / "gone/python", []))
+    lab.terminal().wait_for("paced cannot run")
+    second = lab.terminal()
+    second.type(lab.mock.script("work", [Step(tools=[bash("true")]), Step(text="work finished")]))
+    for text in ("work finished", "my own line"):
+        second.wait_for(text)
+    assert not re.search("paced cannot run|hook (error|failed)", second.screen())
 
 
 def test_the_marketplace_plugin_wires_the_feed_and_setup_adds_no_second_copy(lab):

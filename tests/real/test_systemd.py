@@ -1,5 +1,6 @@
 """paced under a real systemd, for a user who is not root."""
 
+import json
 import time
 
 import pytest
@@ -68,3 +69,22 @@ def test_the_unit_owns_the_daemon_from_install_to_uninstall(lab, guest):
         assert guest.run("systemctl --user list-units --all --no-legend 'paced*'").stdout == ""
         assert guest.as_root("pgrep -f 'm pace[d]'", check=False).stdout == ""
         assert (guest.home / ".claude/settings.json").read_bytes() == settings
+
+
+def test_without_its_python_paced_says_so_and_backs_off_until_it_is_installed_again(lab, guest):
+    guest.write(
+        ".claude/settings.json", json.dumps({"statusLine": {"type": "command", "command": "echo mine"}})
+    )
+    with guest.logged_in():
+        guest.install()
+        guest.run("ln -sf /gone/python3 ~/.local/share/paced/venv/bin/python3")
+        crash(guest)
+        crashed_at = time.monotonic()
+        notices = [guest.run("claude -p hello 2>&1 | cat").stdout.count("paced cannot run") for _ in range(2)]
+        assert notices == [1, 0]
+        command = json.loads((guest.home / ".claude/settings.json").read_text())["statusLine"]["command"]
+        assert guest.run(f"echo {{}} | {command}").stdout == "mine\n"
+        wait_until(lambda: int(guest.unit()["NRestarts"]) >= 4, "four restarts")
+        assert time.monotonic() - crashed_at > 20, "at a steady delay, four take eight seconds"
+        guest.install()
+        assert owned_daemon(guest) and service_finding(guest).startswith("ok")

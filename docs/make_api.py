@@ -1,8 +1,14 @@
 """Writes api.md from the method table: `python docs/make_api.py`."""
 
 from pathlib import Path
+from typing import get_args
 
+from msgspec import inspect
+
+from paced.api.gating import ModParams
 from paced.api.methods import METHODS, discover
+from paced.core.config import Effort
+from paced_client.wire import OUTAGE_S
 
 PAGE = Path(__file__).with_name("api.md")
 INTRO = """\
@@ -66,5 +72,31 @@ def render():
     return "\n".join(lines) + "\n"
 
 
+def typescript(kind):
+    if isinstance(kind, inspect.StructType):
+        members = [
+            f"  {each.name}{'' if each.required else '?'}: {typescript(each.type)}\n" for each in kind.fields
+        ]
+        return "{\n" + "".join(members) + "}"
+    if isinstance(kind, inspect.UnionType):
+        return " | ".join(map(typescript, kind.types))
+    if isinstance(kind, inspect.LiteralType):
+        return " | ".join(map(repr, kind.values))
+    plain = {inspect.StrType: "string", inspect.BoolType: "boolean", inspect.NoneType: "null"}
+    return (plain | {inspect.IntType: "number", inspect.FloatType: "number"})[type(kind)]
+
+
+def render_answers():
+    """The types of the methods that the mod calls."""
+    results = dict.fromkeys(each.result for each in METHODS.values() if issubclass(each.params, ModParams))
+    parts = [
+        "// What the daemon answers the mod. `python docs/make_api.py` writes this from the method table.",
+        f"export const EFFORTS = {list(get_args(Effort))} as const\nexport const OUTAGE_S = {OUTAGE_S}",
+        *(f"export type {each.__name__} = {typescript(inspect.type_info(each))}" for each in results),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
 if __name__ == "__main__":
-    PAGE.write_text(render())
+    Path(__file__).with_name("api.md").write_text(render())
+    (Path(__file__).parents[1] / "clients/plugin/hooks/answers.ts").write_text(render_answers())

@@ -7,11 +7,11 @@ from msgspec import Struct
 from paced.core.config import Effort, Priority
 from paced.core.effects import Reason
 from paced.core.events import Route
-from paced.core.forecast import Forecast
-from paced.core.meter import Tier
-from paced.core.policy import Mode, TaskSize
-from paced.core.verdict import Word
-from paced.core.window import WindowName
+from paced.core.gate.meter import Tier
+from paced.core.outlook.forecast import Forecast
+from paced.core.outlook.policy import Mode, TaskSize
+from paced.core.outlook.verdict import Word
+from paced.core.windows import WindowName
 
 Source = Literal["daemon", "file", "none"]
 
@@ -131,7 +131,8 @@ class SessionView(Struct):
     priority: Priority
     state: Literal["working", "idle", "queued", "held", "stopped", "ended"]
     spent_usd: float  # since paced first saw it
-    spent_pct: float | None  # an estimate of its part of this five-hour window
+    spent_pct: float | None  # an estimate of its part of the account's shortest window
+    spent_pts: dict[WindowName, float]  # the same for each window, since paced first saw it
     in_flight: int
     waiting: int
     hold: HoldView | None  # why it is held, or was stopped

@@ -8,10 +8,10 @@ from statistics import fmean
 import msgspec
 import pytest
 
-from paced.core import habit as habits
-from paced.core.forecast import Activity, forecast, recent_rate_pct_per_s
-from paced.core.habit import Habit
-from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window
+from paced.core.outlook.forecast import Activity, forecast, recent_rate_pct_per_s
+from paced.core.usage import habit as habits
+from paced.core.usage.habit import Habit
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window
 from tests.burns import DAY, HOUR, MINUTE, steady_window, working_weeks
 
 OPENED_AT = 1_767_225_600

@@ -16,6 +16,11 @@ def test_the_api_page_is_what_the_method_table_gives():
     assert (ROOT / "docs/api.md").read_text() == runpy.run_path(ROOT / "docs/make_api.py")["render"]()
 
 
+def test_the_mods_answer_types_are_what_the_method_table_gives():
+    written = (ROOT / "clients/plugin/hooks/answers.ts").read_text()
+    assert written == runpy.run_path(ROOT / "docs/make_api.py")["render_answers"]()
+
+
 def test_the_readmes_demo_is_real_output():
     done = subprocess.run(
         [sys.executable, "-m", "paced", "simulate"], capture_output=True, text=True, timeout=100

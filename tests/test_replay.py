@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from paced.core.config import Config
-from paced.core.window import FIVE_HOUR, SEVEN_DAY
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY
 from paced.replay import run
 from paced.replay.score import BASELINE, score
-from paced.replay.trace import Row, TraceError, read_trace
+from paced.replay.table import TableError
+from paced.replay.trace import Row, read_trace
 from tests.burns import DAY, HOUR, MINUTE, bursty_windows, steady_window
 
 T, R, W = 1_767_229_200, 1_767_243_600, 1_767_600_000  # T is an hour into the window that resets at R
@@ -121,12 +122,12 @@ def test_a_title_in_a_legacy_encoding_does_no_harm():
     ],
 )
 def test_an_ambiguous_file_is_refused_with_its_cause_and_line(text, message):
-    with pytest.raises(TraceError, match=re.escape(message)):
+    with pytest.raises(TableError, match=re.escape(message)):
         read(text)
 
 
 def test_utf16_is_refused_with_the_cure():
-    with pytest.raises(TraceError, match="save it as UTF-8"):
+    with pytest.raises(TableError, match="save it as UTF-8"):
         read(CLEAN, "utf-16")
 
 

@@ -17,7 +17,7 @@ import pytest
 from rich.console import Console
 
 from paced.charts import burnup, dashboard
-from paced.core.forecast import Forecast
+from paced.core.outlook.forecast import Forecast
 from paced.shapes import Status
 from paced.words.text import display_width
 from tests.harness.waiting import DEADLINE_S, wait_until

@@ -5,12 +5,11 @@ import signal
 import time
 from typing import Any
 
-from paced_client import api, inbound, terminal
+from paced_client import api, inbound, terminal, wire
 
 POLL_S = 10.0
 LOOK_S = 1.0  # a hook outlives a Claude Code that is killed outright, so it has to look
 QUEUE_LOOK_S = 0.1  # as often as an idle Claude Code looks
-GRACE_S = 60.0  # errors for longer than an upgrade takes are a bug of ours, and the work goes on
 
 
 class _Abandoned(BaseException):
@@ -51,12 +50,13 @@ def _listen(handler: Any) -> None:
 
 
 def _ask_again(params: dict[str, Any]) -> dict[str, Any]:
-    give_up_at = time.monotonic() + GRACE_S
+    give_up_at = time.time() + wire.OUTAGE_S
+    give_up_at = min(give_up_at, params["held_until_at"] or give_up_at)
     while True:
         try:
             return api.call("hook", **params, wait_s=POLL_S)
         except Exception:  # a daemon at a limit, or a package that is half replaced, must not end a hold
-            if time.monotonic() > give_up_at:
+            if time.time() > give_up_at:
                 raise
             time.sleep(LOOK_S)
 

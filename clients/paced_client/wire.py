@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 QUICK_S = 0.25  # a stalled daemon still accepts connections, so only a timeout notices it
 FORWARDED_S = 1.0  # ssh takes two round trips to open a channel and answer on it
 PATIENT_S = 2.0
+# The outage rule, for the hook and the mod alike: with no answer at all, a hold stands until its deadline or for
+# this long. That outlasts an upgrade. Longer means a bug of ours, and the work goes on.
+OUTAGE_S = 60
 # This client turns to the files when it gives up, so the daemon must not also carry out what it left behind.
 REQUEST_ID = "paced-client"
 QUICK_METHODS = ("push", "hook", "policy", "verdict", "admit", "report")

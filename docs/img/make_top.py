@@ -20,7 +20,7 @@ from rich.text import Text
 
 from paced.claude import environment
 from paced.core import events, machine
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, Reading
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, Reading
 from paced.store import state_file
 from paced_client import api
 

@@ -1,18 +1,23 @@
 """Methods that change nothing: policy, verdict, status and watch."""
 
 import math
-from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import asdict, replace
 
 from paced.api import views
 from paced.api.call import NOTICES, Call, Params, WaitSeconds
-from paced.core import accounts, gate, policy, room, sessions, usage, verdict
+from paced.core import assess, sessions
 from paced.core.events import Caller
-from paced.core.policy import TaskSize
+from paced.core.gate import holds
+from paced.core.gate.headroom import Headroom
+from paced.core.outlook import policy
+from paced.core.outlook.line import claim_of
+from paced.core.outlook.policy import TaskSize
 from paced.core.state import Account, Moment, Session
-from paced.core.window import FIVE_HOUR
+from paced.core.usage import accounts, standing
+from paced.core.windows import FIVE_HOUR
 from paced.shapes import FiveHourFinding, Notices, PolicyAnswer, Status, VerdictAnswer, WeekFinding
 from paced.store import monitor_file
 from paced.words import policy as policy_text
@@ -47,7 +52,7 @@ def _looking(
     m, session = call.m, call.m.state.sessions.get(caller.session or "")
     if params.monitor_file:
         try:
-            monitor = usage.monitor_from(monitor_file.load(params.monitor_file, m.now), m.state.monitor)
+            monitor = standing.monitor_from(monitor_file.load(params.monitor_file, m.now), m.state.monitor)
             m = replace(m, state=replace(m.state, monitor=monitor))
         except monitor_file.UnreadableError as error:
             call.note(str(error))
@@ -58,24 +63,27 @@ def _looking(
 
 def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
     """How the caller should work, given what is left and the size of its task."""
-    m, account, session, subscribed = _looking(call, params, call.identify(params)[0])
-    max_age_s = usage.MAX_AGE_S if params.max_age_s is None else params.max_age_s
-    live = usage.live(m, usage.standing(m, account, max_age_s))
+    caller = call.identify(params)[0]
+    m, account, session, subscribed = _looking(call, params, caller)
+    max_age_s = standing.MAX_AGE_S if params.max_age_s is None else params.max_age_s
+    live = standing.live(m, standing.windows(m, account, max_age_s))
     snapshot = m.state.monitor.snapshot if m.state.monitor else None
     if snapshot and not live and m.now - snapshot.updated_at > max_age_s:
         call.note(f"a monitor's file is {span(m.now - snapshot.updated_at)} old, and is ignored as stale")
     context_left_pct = params.context_left_pct
     if context_left_pct is None and session:
-        context_left_pct = session.context_left_pct
+        context_left_pct = session.feed.context_left_pct
     elif context_left_pct is None and snapshot and m.now - snapshot.updated_at <= max_age_s:
         context_left_pct = snapshot.context_left_pct
     decided = policy.decide(m, live, context_left_pct, params.task_size, max_age_s)
-    others = policy.others_working(m, account, session)
+    others = [each for each in assess.working(m, account) if each is not session]
     if account and live:
-        decided = policy.share_out(m, decided, account, session, others)
+        decided = assess.share_out(m, decided, account, claim_of(m, caller), others)
     plans = {**params.plans, "state-file": snapshot and snapshot.plan}
     plan_source = next((source for source in PLAN_SOURCES if plans.get(source)), "unavailable")
-    windows = views.windows(m, live, usage.forecasts(m, account, live, usage.activity(m, account)), max_age_s)
+    windows = views.windows(
+        m, live, assess.forecasts(m, account, live, assess.activity(m, account)), max_age_s
+    )
     answer = PolicyAnswer(
         mode=decided.mode,
         most_restrictive=decided.most_restrictive,
@@ -99,21 +107,23 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
 
 
 def _gate_resumes(m: Moment, account: Account, session: Session, window: str | None) -> bool:
-    rooms = room.guarded(m, session, room.rooms(m, account))
+    headroom, claim = Headroom(m, account), claim_of(m, session.caller)
     return sessions.is_gated(m, session) and any(
-        each.window.name == window and not gate.is_final(m, session, room.hold_for(m, each), m.now)
-        for each in rooms
+        not holds.is_final(m, session, headroom.next_hold(each, claim), m.now)
+        for each in headroom.rooms(claim)
+        if each.window.name == window and not sessions.may_cross(m, session, window)
     )
 
 
 def get_verdict(call: Call, params: VerdictParams) -> VerdictAnswer:
     """GO, PACE, STOP or NO-DATA: whether to start more work."""
-    m, account, _, subscribed = _looking(call, params, call.identify(params)[0])
+    caller = call.identify(params)[0]
+    m, account, _, subscribed = _looking(call, params, caller)
     # Within its window an old reading is still a floor, so age counts only when the caller says so.
-    standing = usage.standing(m, account, math.inf if params.max_age_s is None else params.max_age_s)
-    live = usage.live(m, standing)
-    forecasts = usage.forecasts(m, account, live, usage.activity(m, account))
-    decided = verdict.decide(m, standing, forecasts.get(FIVE_HOUR))
+    max_age_s, busy = math.inf if params.max_age_s is None else params.max_age_s, assess.activity(m, account)
+    live = standing.live(m, standing.windows(m, account, max_age_s))
+    forecasts = assess.forecasts(m, account, live, busy)
+    decided = assess.verdict(m, account, None if call.is_lone_file else claim_of(m, caller), max_age_s, busy)
     found, week, zone = decided.five_hour, decided.week, params.env.get("TZ")
     five_hour = None
     if found and found.cause == "reset":
@@ -134,7 +144,7 @@ def get_verdict(call: Call, params: VerdictParams) -> VerdictAnswer:
         source=call.source,
         source_note=note,
         windows=views.windows(
-            m, live, forecasts, usage.MAX_AGE_S if params.max_age_s is None else params.max_age_s
+            m, live, forecasts, standing.MAX_AGE_S if params.max_age_s is None else params.max_age_s
         ),
         text=verdict_text.render(decided, forecasts.get(FIVE_HOUR), note, m.now, zone),
     )

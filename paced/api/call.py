@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from paced.claude import environment
 from paced.core import machine
 from paced.core.events import Caller, Event
-from paced.core.state import Moment
+from paced.core.state import Moment, Session
 from paced.shapes import DaemonView, Notice, Source
 from paced.words.notices import Speaker
 from paced.words.text import printable
@@ -34,6 +34,8 @@ class Call:
     labels: dict[str, str] = field(default_factory=dict)  # by session; never stored
     notices: Sequence[Notice] = ()
     cursor: int = 0
+    is_blind: bool = False  # the daemon's state could not be had
+    is_lone_file: bool = False  # one file is the whole source, so there is no gate to agree with
     # What the handler did
     events: list[Event] = field(default_factory=list)
     wait_for: str | None = None  # a ticket, or NOTICES: call again when it changes
@@ -48,6 +50,12 @@ class Call:
     ) -> tuple[Caller, Speaker]:
         found = environment.identify(params.env, self.m.config, session, folder)
         return found.caller, Speaker(self.m, params.env, found.problems)
+
+    def session(self, caller: Caller) -> Session:
+        """Past the limit on sessions, a caller gets a record that is not kept."""
+        return self.m.state.sessions.get(caller.session or "") or Session(
+            caller.session or "", caller, self.m.now
+        )
 
     def note(self, problem: str) -> None:
         """Add to `source_note`, once."""

@@ -1,22 +1,24 @@
 """Methods for Claude Code's status line and classic hooks."""
 
 import contextlib
-import math
 import textwrap
 from dataclasses import replace
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from paced.api.call import Call, Params, WaitSeconds
 from paced.claude import environment, hooks, payloads, values
-from paced.core import accounts, meter, requests, runs, sessions, usage, verdict
+from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import ConfigError, parse_config
-from paced.core.control import Welcome
 from paced.core.effects import Reason
-from paced.core.state import Moment, Refusal, Session
-from paced.core.window import FIVE_HOUR, PACED_WINDOWS, SEVEN_DAY, Window
+from paced.core.gate import meter, queue, requests, runs
+from paced.core.gate.control import Welcome
+from paced.core.outlook.line import claim_of, fixed_pct
+from paced.core.state import Moment, Refusal
+from paced.core.usage import accounts, standing
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, SHARED_WINDOWS, Window
 from paced.shapes import HookAnswer, Line
 from paced.words import budget as budget_text
 from paced.words import line
@@ -44,7 +46,9 @@ def push(call: Call, params: PushParams) -> Line:
     caller, speaker = call.identify(params, payload.get("session_id"), folder)
     topic = payloads.label(payload.get("session_name"), folder)
     if payload:
-        caller = caller if caller.session else replace(caller, session=f"unnamed-{caller.directory[:8]}")
+        caller = (
+            caller if caller.session else structs.replace(caller, session=f"unnamed-{caller.directory[:8]}")
+        )
         with contextlib.suppress(Refusal):  # past the limit on sessions, it still gets its line
             call.apply(payloads.push(payload, caller))
             call.label(caller, topic, replace=True)
@@ -85,19 +89,15 @@ def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
     )
     if not sessions.is_paced(m, caller):
         return view
-    account = accounts.find(m, caller)
-    live, busy = usage.live(m, usage.standing(m, account)), usage.activity(m, account)
-    outlook = usage.forecasts(m, account, {n: w for n, w in live.items() if n == FIVE_HOUR}, busy).get(
-        FIVE_HOUR
-    )
-    word = verdict.decide(m, usage.standing(m, account, math.inf), outlook).verdict
-    line_pct = sessions.line_pct(m, session) if session else 100 - m.config.reserve_pct
+    account, claim = accounts.find(m, caller), claim_of(m, caller)
+    live, busy = standing.live(m, standing.windows(m, account)), assess.activity(m, account)
+    word = assess.verdict(m, account, claim, busy=busy).verdict
     return replace(
         view,
         five_hour=_gauge(m, live.get(FIVE_HOUR)),
         seven_day=_gauge(m, live.get(SEVEN_DAY)),
         verdict=None if word == "NO-DATA" else word,
-        in_reserve=any(name in live and live[name].used_pct >= line_pct for name in PACED_WINDOWS),
+        in_reserve=any(live[name].used_pct >= fixed_pct(m, claim) for name in SHARED_WINDOWS if name in live),
         working=busy.working,
     )
 
@@ -105,8 +105,8 @@ def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
 def _gauge(m: Moment, window: Window | None) -> line.Gauge | None:
     if window is None:
         return None
-    stale = m.now - window.seen_at > usage.MAX_AGE_S
-    if not usage.has_reset(window, m.now):
+    stale = m.now - window.seen_at > standing.MAX_AGE_S
+    if not window.knows_reset(m.now):
         return line.Gauge(window.used_pct, stale=stale)
     return line.Gauge(window.used_pct, window.elapsed_pct(m.now), window.ends_at - m.now, stale)
 
@@ -127,9 +127,16 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
         case "PreToolUse" if params.withdraw:
             call.apply(ev.Withdraw(caller, agent))
         case "PreToolUse":
-            return _before_tool(
-                call, params, speaker, ev.Admit(caller, agent, "", "hook", held_until_at=params.held_until_at)
+            event = ev.Admit(
+                caller,
+                agent,
+                "",
+                "hook",
+                held_for=params.known,
+                held_until_at=params.held_until_at,
+                alone=call.is_blind,
             )
+            return _before_tool(call, params, speaker, event)
         case "UserPromptSubmit":
             welcome: Welcome = call.apply(ev.Prompt(caller, hooks.is_by_person(payload), "hook"))
             if welcome.refusal:
@@ -159,14 +166,14 @@ def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswe
         call.apply(event)
     session = call.m.state.sessions[event.caller.session or ""]
     if params.has_subagents and requests.awaits_subagents(call.m, session):
-        call.wait_for = requests.ticket_key(session.id, ev.MAIN)
+        call.wait_for = queue.key_of(session.id, ev.MAIN)
         return HookAnswer(waiting="queue")
     return HookAnswer(end_run=runs.ends_now(session))
 
 
 def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Admit) -> HookAnswer:
     admission: requests.Admission = call.apply(event)
-    session: Session = call.m.state.sessions[event.caller.session or ""]
+    session = call.session(event.caller)
     hold = admission.hold
     if hold is None:
         return HookAnswer(hooks.with_context("PreToolUse", speaker.advice(admission.advice)))
@@ -177,10 +184,12 @@ def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Adm
             answer.end_run = runs.ends_now(session)
         return answer
     if hold.reason == params.known:
-        call.wait_for = requests.ticket_key(session.id, event.agent)
+        call.wait_for = queue.key_of(session.id, event.agent)
     news = event.caller.headless and hold.reason not in (params.known, "queue")
     notice = f"[paced] {speaker.held(session, hold)}" if news else None
-    return HookAnswer(waiting=hold.reason, until_at=hold.until_at, notice=notice)
+    return HookAnswer(
+        waiting=hold.reason, until_at=None if hold.reason == "queue" else hold.until_at, notice=notice
+    )
 
 
 def _ending(caller: ev.Caller, output: object, reason: str) -> HookAnswer:

@@ -7,11 +7,10 @@ from msgspec import Meta
 from paced.api.call import Call, Name, Params, WaitSeconds
 from paced.claude import environment, payloads
 from paced.core import events as ev
-from paced.core import meter, requests, runs
-from paced.core.control import Welcome
 from paced.core.effects import Reason
-from paced.core.guard import Advice
-from paced.core.state import Session
+from paced.core.gate import meter, queue, requests, runs
+from paced.core.gate.advice import Advice
+from paced.core.gate.control import Welcome
 from paced.shapes import Admitted, Told
 from paced.words import budget as budget_text
 from paced.words.notices import Speaker
@@ -66,19 +65,15 @@ def _identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
     return caller, speaker
 
 
-def _session(call: Call, caller: ev.Caller) -> Session:
-    return call.m.state.sessions[caller.session or ""]
-
-
 def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
-    session = _session(call, caller)
+    session = call.session(caller)
     reading = meter.tightest(call.m, session)
     told = Told(context=speaker.advice(advice) or None, budgeted=reading is not None)
     if session.hold:
         told.status = speaker.held(session, session.hold)
     elif reading:
         told.status = budget_text.status(reading)
-    elif session.on_credits:
+    elif session.feed.on_credits:
         told.status = "past the limit: this session is spending paid usage credits"
     return told
 
@@ -104,7 +99,7 @@ def prompt(call: Call, params: PromptParams) -> Told:
         ev.Prompt(caller, params.by_person, "mod", payloads.mod_cost_usd(params.usage))
     )
     told = tell(call, caller, speaker, welcome.advice)
-    told.refusal = speaker.stopped(_session(call, caller), welcome.refusal) if welcome.refusal else None
+    told.refusal = speaker.stopped(call.session(caller), welcome.refusal) if welcome.refusal else None
     return told
 
 
@@ -112,9 +107,8 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
     """Whether an agent's next request may go."""
     caller, speaker = _identify(call, params)
     polled = call.m.state.sessions.get(caller.session or "")
-    if (
-        params.known and polled and polled.ended
-    ):  # a subagent outlives `/clear`, and must ask under the new id
+    # A subagent outlives `/clear`, and must ask again under the new id.
+    if params.known and polled and polled.ended:
         return Admitted("wait", until_at=params.held_until_at)
     event = ev.Admit(
         caller,
@@ -123,34 +117,39 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
         cost_usd=payloads.mod_cost_usd(params.usage),
         model=environment.identifier(params.model),
         context_tokens=payloads.mod_context_tokens(params.usage) if params.agent == ev.MAIN else None,
-        cache_ttl_s=payloads.mod_cache_ttl_s(params.usage),
+        cache_ttl_s=payloads.mod_cache_ttl_s(params.usage, params.agent),
+        held_for=params.known,
         held_until_at=params.held_until_at,
+        alone=call.is_blind,
     )
     admission: requests.Admission = call.apply(event)
-    hold, session = admission.hold, _session(call, caller)
+    hold, session = admission.hold, call.session(caller)
     if hold is None:
         return Admitted("go", effort_cap=admission.effort_cap)
     if admission.action == "stop":
         return Admitted("stop", hold.reason, hold.until_at, speaker.stopped(session, hold))
     if hold.reason == params.known:
-        call.wait_for = requests.ticket_key(session.id, params.agent)
-    text = None if hold.reason == "queue" else speaker.held(session, hold)
-    return Admitted(
-        "wait", hold.reason, hold.until_at, text, speaker.question(hold) if admission.ask else None
-    )
+        call.wait_for = queue.key_of(session.id, params.agent)
+    if hold.reason == "queue":
+        return Admitted("wait", "queue", text=speaker.queued(hold) if admission.is_long else None)
+    question = speaker.question(hold) if admission.ask else None
+    return Admitted("wait", hold.reason, hold.until_at, speaker.held(session, hold), question)
 
 
 def report(call: Call, params: ReportParams) -> Told:
     """A request has ended: its cost, and the readings that came with it."""
     caller, speaker = _identify(call, params)
     readings, has_windows = payloads.mod_readings(params.usage)
+    tokens = None if params.tokens is None else payloads.tokens(params.tokens)
+    cache_ttl_s = payloads.mod_cache_ttl_s(params.usage, params.agent)
     event = ev.Report(
         caller,
         params.agent,
         params.request,
         readings,
         cost_usd=payloads.mod_cost_usd(params.usage),
-        tokens=None if params.tokens is None else payloads.tokens(params.tokens),
+        tokens=tokens,
+        list_tokens=payloads.list_tokens(tokens, params.model or "", cache_ttl_s) if tokens else 0.0,
         model=environment.identifier(params.model),
         duration_s=params.duration_s,
         context_left_pct=payloads.mod_context_left_pct(params.usage),
@@ -172,10 +171,10 @@ def withdraw(call: Call, params: WithdrawParams) -> Told:
     """An agent was interrupted while it waited, or has finished its turn."""
     caller, speaker = _identify(call, params)
     call.apply(ev.Withdraw(caller, params.agent, params.done, payloads.mod_cost_usd(params.usage)))
-    told, reading = tell(call, caller, speaker), meter.tightest(call.m, _session(call, caller))
+    told, reading = tell(call, caller, speaker), meter.tightest(call.m, call.session(caller))
     if reading and params.done and params.agent == ev.MAIN:
         told.note = budget_text.closing(reading, caller.headless)
-    told.end_run = params.done and not caller.headless and runs.ends_now(_session(call, caller))
+    told.end_run = params.done and not caller.headless and runs.ends_now(call.session(caller))
     return told
 
 

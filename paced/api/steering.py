@@ -8,14 +8,16 @@ from msgspec import Meta
 from paced.api import views
 from paced.api.call import Call, Name, Params
 from paced.claude import budget_spec, environment
-from paced.core import budgets, leases, meter, sessions
 from paced.core import events as ev
+from paced.core import sessions
 from paced.core.config import Priority
+from paced.core.gate import budgets, leases, meter
 from paced.core.state import Refusal
 from paced.shapes import Affected, Budgets, Leased, LeaseEnded
 from paced.words.amounts import clock
 
 MAX_AGENTS = 1000
+MAX_LISTED = 10
 MAX_TTL_S = 7 * 86400
 
 
@@ -73,14 +75,24 @@ def hold(call: Call, params: HoldParams) -> Affected:
 
 
 def release(call: Call, params: ReleaseParams) -> Affected:
-    """Lift holds. A session that was held at the reserve may spend it until the reset."""
-    directory = call.identify(params)[0].directory if params.own_directory else None
-    held_all = call.m.state.hold_all
+    """Lift the holds that are there. A named session that is held at the reserve may spend it until the reset."""
+    (caller, speaker), m = call.identify(params), call.m
+    directory, held_all = caller.directory if params.own_directory else None, m.state.hold_all
     ids = call.apply(ev.Release(_target(params), params.spend, directory))
-    nothing = (
-        "New sessions are no longer held." if held_all and not call.m.state.hold_all else "Nothing was held."
+    lines = [f"Released {_count(ids)}."] if ids else []
+    lines += ["New sessions are no longer held."] if held_all and not m.state.hold_all and not ids else []
+    asked = [sessions.named(m, params.session)] if params.session else m.state.sessions.values()
+    still = [
+        (each, hold)
+        for each in asked
+        if (hold := each.hold or each.stop) and (params.session or sessions.is_present(m, each))
+        if directory in (None, each.caller.directory)
+    ]
+    lines += [speaker.still_held(*each) for each in still[:MAX_LISTED]]
+    lines += (
+        [f"So are {len(still) - MAX_LISTED} more; `paced status` lists them."] if still[MAX_LISTED:] else []
     )
-    return Affected(ids, call.source, text=f"Released {_count(ids)}." if ids else nothing)
+    return Affected(ids, call.source, text="\n".join(lines) or "Nothing was held.")
 
 
 def set_priority(call: Call, params: PriorityParams) -> Affected:

@@ -1,14 +1,17 @@
 """The state, as the methods show it."""
 
-import math
 from collections import Counter
 
 from paced.claude import payloads
-from paced.core import accounts, budgets, ledger, meter, policy, readings, sessions, usage, verdict
-from paced.core.forecast import Forecast
-from paced.core.meter import BudgetReading
+from paced.core import assess, sessions
+from paced.core.gate import budgets, headroom, meter
+from paced.core.gate.meter import BudgetReading
+from paced.core.outlook import policy
+from paced.core.outlook.forecast import Forecast
+from paced.core.outlook.line import Claim
 from paced.core.state import Account, Moment, Session
-from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
+from paced.core.usage import accounts, intake, pricing, rates, standing
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 from paced.shapes import AccountView, BudgetView, HoldView, Rates, SessionView, WindowView, WindowViews
 from paced.words import budget as budget_text
 from paced.words.notices import Speaker, resume_command
@@ -16,7 +19,7 @@ from paced.words.text import printable
 
 
 def windows(
-    m: Moment, live: usage.Windows, forecasts: dict[WindowName, Forecast], max_age_s: float
+    m: Moment, live: standing.Windows, forecasts: dict[WindowName, Forecast], max_age_s: float
 ) -> WindowViews:
     views = {}
     for name in (name for name in LENGTH_S if name in live):
@@ -29,37 +32,36 @@ def windows(
 
 
 def account(m: Moment, found: Account | None) -> AccountView:
-    busy, live = usage.activity(m, found), usage.live(m, usage.standing(m, found))
-    forecasts = usage.forecasts(m, found, live, busy)
-    leases = [each for each in m.state.leases.values() if found and each.account == found.id]
+    busy, live = assess.activity(m, found), standing.live(m, standing.windows(m, found))
+    forecasts = assess.forecasts(m, found, live, busy)
     return AccountView(
         id=found.id if found else "monitor",
-        verdict=verdict.decide(m, usage.standing(m, found, math.inf), forecasts.get(FIVE_HOUR)).verdict,
-        mode=policy.decide(m, live, None, "medium", usage.MAX_AGE_S).mode,
-        windows=windows(m, live, forecasts, usage.MAX_AGE_S),
+        verdict=assess.verdict(m, found, Claim(), busy=busy).verdict,
+        mode=policy.decide(m, live, None, "medium", standing.MAX_AGE_S).mode,
+        windows=windows(m, live, forecasts, standing.MAX_AGE_S),
         rates=_rates(m, found) if found else Rates(),
         working=busy.working,
         held=busy.held,
-        leased_agents=sum(each.agents for each in leases if m.now < each.expires_at),
+        leased_agents=sum(each.agents for each in headroom.leases(m, found)) if found else 0,
     )
 
 
 def all_accounts(m: Moment) -> list[AccountView]:
     """Those with a window that has not ended, the most recently active first."""
     found = sorted(m.state.accounts.values(), key=lambda each: -each.active_at)
-    views = [account(m, each) for each in found if usage.live(m, each.windows)]
+    views = [account(m, each) for each in found if standing.live(m, each.windows)]
     return views or [view for view in [account(m, None)] if view.windows]
 
 
 def _rates(m: Moment, found: Account) -> Rates:
     five_hour, week = (
-        ledger.pct_per_usd(found, name) if ledger.is_learned(found, name) else None
+        pricing.pct_per_usd(found, name) if pricing.is_learned(found, name) else None
         for name in (FIVE_HOUR, SEVEN_DAY)
     )
-    model = found.model or ""
+    model = found.spending.model or ""
     price = m.state.prices.get(model)
     cached = price and price * payloads.cache_read_weight(model)
-    return Rates(five_hour, week, price, found.requests.mean or None, cached)
+    return Rates(five_hour, week, price, found.spending.requests.usd or None, cached)
 
 
 def budget(reading: BudgetReading) -> BudgetView:
@@ -87,19 +89,22 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
     return [
         _session(m, speaker, each, labels.get(each.id), flying[each.id], waiting[each.id])
         for each in m.state.sessions.values()
-        if each.stop or not m.older(each.seen_at, sessions.PRESENT_S)
-        if each.stop or not each.ended or each.caller.terms.run
+        if each.stop or each.hold or not m.older(each.seen_at, sessions.PRESENT_S)
+        if each.stop or sessions.is_open(each) or each.caller.terms.run
     ]
 
 
 def _session(
     m: Moment, speaker: Speaker, session: Session, label: str | None, flying: int, waiting: int
 ) -> SessionView:
-    found = accounts.find(m, session.caller) if sessions.is_subscribed(session) else None
-    spent_pct = None
-    if found and ledger.is_learned(found, FIVE_HOUR):
-        current = session.window_key == readings.five_hour_key(found, m.now)
-        spent_pct = round(current * session.window_usd * ledger.pct_per_usd(found, FIVE_HOUR), 1)
+    found, spent_pct = accounts.of_session(m, session), None
+    if found and pricing.is_learned(found, accounts.shortest_name(found, m.now)):
+        spent_pct = round(intake.window_pct(m, session, found), 1)
+    spent_pts = (
+        {name: round(rates.points(found.rates, name, session.feed.load), 3) for name in found.windows}
+        if found
+        else {}
+    )
     hold, reading = session.stop or session.hold, meter.tightest(m, session)
     view = SessionView(
         id=session.id,
@@ -107,18 +112,19 @@ def _session(
         account=found.id if found else None,
         priority=sessions.priority(m, session),
         state="working" if flying or sessions.is_working(m, session) else "idle",
-        spent_usd=round(session.spent_usd, 6),
+        spent_usd=round(session.feed.spent_usd, 6),
         spent_pct=spent_pct,
+        spent_pts=spent_pts,
         in_flight=flying,
         waiting=waiting,
         hold=HoldView(hold.reason, hold.window, hold.until_at, speaker.why_and_cure(session, hold))
         if hold
         else None,
-        held_at=session.stopped_at if session.stop else session.held_at,
+        held_at=session.pause.stopped_at if session.stop else session.pause.held_at,
         budget=budget(reading) if reading else None,
         subscription=sessions.is_subscribed(session),
-        metered=sessions.is_metered(session),
-        on_credits=session.on_credits,
+        metered=sessions.brings_readings(session),
+        on_credits=session.feed.on_credits,
         route=session.route,
         headless=session.caller.headless,
         pid=session.caller.pid,
@@ -130,7 +136,7 @@ def _session(
     )
     if hold:
         view.state = "stopped" if session.stop else "held"
-    elif session.ended:
+    elif not sessions.is_open(session):
         view.state = "ended"
     elif sessions.is_held_by_hand(m, session):
         view.state, view.hold = "held", HoldView("manual", None, None, "`paced hold` was run")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import plotext  # type: ignore[import-untyped]
 from rich.text import Text
 
-from paced.core.forecast import Forecast
-from paced.core.window import FIVE_HOUR, LENGTH_S, WindowName
+from paced.core.outlook.forecast import Forecast
+from paced.core.windows import FIVE_HOUR, LENGTH_S, WindowName
 
 MIN_WIDTH, MIN_HEIGHT = 28, 7
 TITLES = {"five_hour": "Five-hour", "seven_day": "Week", "model_weekly": "Model week"}

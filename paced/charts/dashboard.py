@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from paced.charts import burnup, columns
-from paced.core.window import WindowName
+from paced.core.windows import WindowName
 from paced.shapes import AccountView, SessionView, Status, WindowView
 from paced.words import forecast as forecast_text
 from paced.words.amounts import clock, dollars, pct, span

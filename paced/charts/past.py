@@ -8,7 +8,7 @@ from rich.text import Text
 
 from paced.charts import burnup, columns
 from paced.core.effects import Reason
-from paced.core.readings import WELL_BELOW_PCT
+from paced.core.usage.readings import WELL_BELOW_PCT
 from paced.history.archive import PastHold
 from paced.history.ratio import MIN_WEEKLY_PCT, Ratio
 from paced.history.report import WindowReport, WindowSummary

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from paced.core.events import BudgetSpec
-from paced.core.window import FIVE_HOUR, SEVEN_DAY
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY
 
 FORMS = "Write $3, 10% 5h, 5% week, or 5h or week for what that window has left."
 MAX_USD = 1_000_000

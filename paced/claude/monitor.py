@@ -3,8 +3,8 @@
 from paced.claude import payloads, values
 from paced.claude.values import Json, table
 from paced.core.events import Snapshot
-from paced.core.readings import clean_pct
-from paced.core.window import FIVE_HOUR, MODEL_WEEKLY, SEVEN_DAY
+from paced.core.usage.readings import clean_pct
+from paced.core.windows import FIVE_HOUR, MODEL_WEEKLY, SEVEN_DAY
 
 PLANS = ("pro", "max-5x", "max-20x")
 _ALIASES = {

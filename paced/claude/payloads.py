@@ -4,13 +4,14 @@ import os
 
 from paced.claude import values
 from paced.claude.values import Json, table
-from paced.core.events import Caller, Push, Readings, Tokens
-from paced.core.readings import clean_pct
-from paced.core.window import MODEL_WEEKLY, PACED_WINDOWS, Reading, WindowName
+from paced.core.events import MAIN, SHORT_CACHE_S, Caller, Push, Readings, Tokens, write_weight
+from paced.core.usage.readings import clean_pct
+from paced.core.windows import MODEL_WEEKLY, SHARED_WINDOWS, Reading, WindowName
 
 FULL_UP_TO_PCT = 200.0  # a full window can overshoot; a timestamp in its place is far beyond this
-# Prices relative to an uncached input token, as Claude Code applies them. Only a cache read's differs by model.
-_WEIGHTS = {"input_tokens": 1.0, "output_tokens": 5.0, "cache_creation_input_tokens": 2.0}
+_COUNTS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# List prices in uncached input tokens, as Claude Code applies them. Only a cache read's differs by model.
+_OUTPUT_WEIGHT = 5.0
 _CACHE_READ_WEIGHT = 0.1
 _CHEAPER_CACHE_READS = {
     "sonnet-5-5": 0.05, "sonnet-5-6": 0.05, "opus-5-5": 0.05, "opus-5-6": 0.05,
@@ -27,7 +28,7 @@ def rate_limits(limits: Json, full_up_to: float, needs_reset: bool) -> Readings:
         )
         if used_pct is None or (needs_reset and resets_at is None):
             continue
-        name: WindowName = next((each for each in PACED_WINDOWS if each == key), MODEL_WEEKLY)
+        name: WindowName = next((each for each in SHARED_WINDOWS if each == key), MODEL_WEEKLY)
         # Claude Code may grow other keys, such as a gateway's spend limit. A monitor's are all taken as windows.
         if name == MODEL_WEEKLY and needs_reset and not key.startswith(("seven_day", "model_weekly")):
             continue
@@ -45,7 +46,7 @@ def push(payload: Json, caller: Caller) -> Push:
         api_ms=values.amount(cost.get("total_api_duration_ms")),
         context_left_pct=values.left_pct(table(payload.get("context_window"))),
         # Only a payload that is plainly without windows is a sign of being outside the subscription.
-        has_windows=any(limits.get(name) is not None for name in PACED_WINDOWS)
+        has_windows=any(limits.get(name) is not None for name in SHARED_WINDOWS)
         or not isinstance(payload.get("rate_limits"), dict | None),
     )
 
@@ -64,10 +65,10 @@ def mod_readings(usage: Json) -> tuple[Readings, bool]:
     named = {
         each.get("kind"): each
         for each in map(table, limits if isinstance(limits, list) else [])
-        if each.get("kind") in PACED_WINDOWS
+        if each.get("kind") in SHARED_WINDOWS
     }
     found: Readings = {}
-    for name in PACED_WINDOWS:
+    for name in SHARED_WINDOWS:
         used_pct = clean_pct(named.get(name, {}).get("percentUsed"), FULL_UP_TO_PCT)
         resets_at = values.instant(named.get(name, {}).get("resetsAt"))
         if used_pct is not None and resets_at is not None:
@@ -87,8 +88,9 @@ def mod_context_tokens(usage: Json) -> int | None:
     return int(values.amount(table(usage.get("context")).get("tokens")) or 0) or None
 
 
-def mod_cache_ttl_s(usage: Json) -> float:
-    return 3600.0 if table(usage.get("promptCache")).get("ttl") == "1h" else 300.0
+def mod_cache_ttl_s(usage: Json, agent: str) -> float:
+    """`promptCache` describes the main thread. A subagent's cache always lasts five minutes."""
+    return 3600.0 if agent == MAIN and table(usage.get("promptCache")).get("ttl") == "1h" else SHORT_CACHE_S
 
 
 def cache_read_weight(model: str) -> float:
@@ -98,9 +100,9 @@ def cache_read_weight(model: str) -> float:
 
 
 def tokens(counts: Json) -> Tokens:
-    weights = _WEIGHTS | {
-        "cache_read_input_tokens": cache_read_weight(values.text(counts.get("model")) or "")
-    }
-    amounts = {key: values.amount(counts.get(key)) or 0.0 for key in weights}
-    weighed = {key: weights[key] * amount for key, amount in amounts.items()}
-    return Tokens(sum(weighed.values()), int(sum(amounts.values())), weighed["cache_creation_input_tokens"])
+    return Tokens(*(values.amount(counts.get(key)) or 0.0 for key in _COUNTS))
+
+
+def list_tokens(used: Tokens, model: str, cache_ttl_s: float) -> float:
+    cached = cache_read_weight(model) * used.cached
+    return used.input + _OUTPUT_WEIGHT * used.output + write_weight(cache_ttl_s) * used.written + cached

@@ -5,7 +5,7 @@ from datetime import UTC
 from typing import Any
 
 from paced import times
-from paced.core.readings import clean_pct
+from paced.core.usage.readings import clean_pct
 
 Json = Mapping[str, Any]
 MAX_AMOUNT = 1e15

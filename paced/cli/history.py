@@ -16,7 +16,7 @@ from paced import times
 from paced.charts import past
 from paced.cli.asking import ask_status, json_option
 from paced.core.config import ConfigError
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, WindowName
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName
 from paced.history import archive, database, export, pacer, ratio, report, totals
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
@@ -78,11 +78,12 @@ def command(
     flags = {"--windows": windows, "--ratio": as_ratio, "--csv": as_csv, "--week": week, "--json": as_json}
     values = {"--by": by, "--import": file, "--back": back, "--at": at, "--days": days, "--account": account}
     _check([name for name in flags if flags[name]] + [name for name in values if values[name] is not None])
-    name: WindowName = SEVEN_DAY if week else FIVE_HOUR
     status = ask_status()
     if file:
         return _import(file, status.now, as_json)
     with open_archive(status, account) as found:
+        has_only_weeks = not found.windows(FIVE_HOUR) and bool(found.windows(SEVEN_DAY))
+        name: WindowName = SEVEN_DAY if week or has_only_weeks else FIVE_HOUR
         if as_csv:
             _export(found, status.now - days * DAY_S if days else 0.0)
         elif as_ratio:

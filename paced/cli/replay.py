@@ -13,11 +13,12 @@ from paced.cli.asking import ask_status
 from paced.cli.history import account_option, open_archive, which_account
 from paced.core.config import Config
 from paced.core.state import Refusal
-from paced.core.window import WindowName
+from paced.core.windows import WindowName
 from paced.history import export
 from paced.replay import run
 from paced.replay.score import BASELINE, Score, score
-from paced.replay.trace import Row, TraceError, read_trace
+from paced.replay.table import TableError
+from paced.replay.trace import Row, read_trace
 from paced.store.lines import LimitError
 
 DAYS = 28
@@ -69,7 +70,7 @@ def _own(days: int, account: str | None) -> list[Row]:
 def _read(file: IO[bytes]) -> list[Row]:
     try:
         return read_trace(file)
-    except (TraceError, LimitError, OSError) as error:
+    except (TableError, LimitError, OSError) as error:
         raise click.ClickException(f"cannot read {getattr(file, 'name', '-')!r}: {error}") from None
 
 

@@ -15,7 +15,7 @@ from paced.claude.arguments import Arguments, is_claude
 from paced.cli import terms as term_options
 from paced.cli.asking import json_option
 from paced.cli.terms import checked_by
-from paced.core import runs
+from paced.core.gate import runs
 from paced.jobs import attended, child, launch, outcome
 
 JOB_MAX_WAIT = "8d"

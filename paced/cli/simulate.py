@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import click
 import msgspec
@@ -11,8 +11,12 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from paced.replay.table import TableError
 from paced.simulate.scenario import CHARGINGS, DEAR_FACTOR, Scenario, fleets
 from paced.simulate.score import Score, Spread, compare
+from paced.simulate.workload import read
+from paced.store.lines import LimitError
+from paced.words.text import printable
 
 DEFAULTS = Scenario()
 HEADINGS = {"none": "no governor", "threshold": "threshold", "paced": "paced"}
@@ -27,7 +31,11 @@ class _Number:
     high: float
     spans: bool = False
 
-    def parse(self, ctx: click.Context, param: click.Parameter, value: str) -> float | tuple[float, float]:
+    def parse(
+        self, ctx: click.Context, param: click.Parameter, value: str | None
+    ) -> float | tuple[float, float] | None:
+        if value is None:
+            return None
         try:
             ends = [self.kind(part) for part in (value.split("-", 1) if self.spans else [value])]
         except ValueError:
@@ -41,14 +49,14 @@ class _Number:
 
 def _option(flag: str, field: str, number: _Number, meaning: str) -> Callable[[Any], Any]:
     default = getattr(DEFAULTS, field)
-    shown = _span(default) if number.spans else f"{default:g}"
+    shown = _span(default) if number.spans else None if default is None else f"{default:g}"
     return click.option(
         flag,
         field,
         callback=number.parse,
         default=shown,
         metavar="N[-N]" if number.spans else "N",
-        help=f"{meaning}  [{number.low:g} to {number.high:g}; default {shown}]",
+        help=f"{meaning}  [{number.low:g} to {number.high:g}; default {shown or 'as recorded'}]",
     )
 
 
@@ -77,15 +85,30 @@ def _span(ends: tuple[float, float]) -> str:
 @_option("--lost", "lost_share", _Number(float, 0, 1), "Share of reports that never arrive.")
 @_option("--restarts", "restarts", _Number(float, 0, 100), "Daemon crashes a window.")
 @_option("--clock-jump", "clock_jump_s", _Number(float, 0, 86_400), "Most seconds that the clock jumps by.")
+@_option(
+    "--after-cheap", "after_cheap_pct", _Number(float, 0, 89), "Percent to which a cheap fleet works first."
+)
+@click.option(
+    "--mixed", is_flag=True, help="Add foreground work, budgets, stops, a lease and a hold by hand."
+)
+@click.option("--workload", type=click.File("rb"), help="Replay the requests in this CSV file.")
 @click.option("--json", "as_json", is_flag=True, help="Print the settings and the scores as JSON.")
-def command(as_json: bool, **settings: Any) -> None:
+def command(as_json: bool, workload: IO[bytes] | None, **settings: Any) -> None:
     """Run made-up fleets with and without paced.
 
     Time is virtual, and no account, daemon or Claude Code is needed.
     """
     scenario, errors = Scenario(**settings), Console(stderr=True)
+    try:
+        recorded = list(read(workload).values()) if workload else None
+    except (TableError, LimitError) as error:
+        raise click.ClickException(printable(f"{workload and workload.name}: {error}")) from None
     drawn = track(
-        fleets(scenario), "Simulating", console=errors, transient=True, disable=not errors.is_terminal
+        fleets(scenario, recorded),
+        "Simulating",
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
     )
     scores = compare(drawn, scenario.line_pct)
     if as_json:

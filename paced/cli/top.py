@@ -17,7 +17,7 @@ from rich.live import Live
 from paced.charts import dashboard
 from paced.cli.asking import ask_status, json_option
 from paced.cli.history import account_option
-from paced.core.window import WindowName, same_window
+from paced.core.windows import WindowName, same_window
 from paced.shapes import AccountView, Status
 from paced.store import state_file
 from paced_client import paths

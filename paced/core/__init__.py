@@ -1,1 +1,1 @@
-"""Every decision paced makes. Standard library only, with no I/O and no clock."""
+"""Every decision that paced makes, with no I/O and no clock."""

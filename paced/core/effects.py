@@ -1,14 +1,15 @@
 """What a step asks the world around it to record or announce."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from paced.core.window import WindowName
+from msgspec import Struct
+
+from paced.core.windows import WindowName
 
 Reason = Literal[
     "queue",  # a short wait: for a first reading, or for requests in flight to show their cost
     "reserve",
-    "pace",  # idle priority, and the week is ahead of its pace line
+    "pace",  # the line is below the reserve for now, and will rise
     "limit",  # the window is full
     "retry",  # refused by the provider although no window is full
     "manual",
@@ -18,8 +19,7 @@ Reason = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Sampled:
+class Sampled(Struct, frozen=True):
     """A reading was taken in. `rise_pct` is how far it moved the standing figure."""
 
     at: float
@@ -35,16 +35,14 @@ class Sampled:
     cost_usd: float | None  # the session's running total
 
 
-@dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Struct, frozen=True):
     at: float
     account: str | None  # None outside the subscription
     session: str
     usd: float
 
 
-@dataclass(frozen=True, slots=True)
-class HoldBegan:
+class HoldBegan(Struct, frozen=True):
     at: float
     account: str | None
     session: str
@@ -53,21 +51,18 @@ class HoldBegan:
     until_at: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class HoldEnded:
+class HoldEnded(Struct, frozen=True):
     at: float
     session: str
 
 
-@dataclass(frozen=True, slots=True)
-class Stopped:
+class Stopped(Struct, frozen=True):
     at: float
     session: str
     reason: Reason
 
 
-@dataclass(frozen=True, slots=True)
-class WindowReset:
+class WindowReset(Struct, frozen=True):
     at: float
     account: str
     window: WindowName
@@ -75,18 +70,25 @@ class WindowReset:
     from_pct: float
 
 
-@dataclass(frozen=True, slots=True)
-class VerdictChanged:
+class VerdictChanged(Struct, frozen=True):
     at: float
     account: str
     verdict: str
 
 
-@dataclass(frozen=True, slots=True)
-class Wake:
+class Wake(Struct, frozen=True):
     """A waiting request has a new answer."""
 
     ticket: str
 
 
-Effect = Sampled | Spent | HoldBegan | HoldEnded | Stopped | WindowReset | VerdictChanged | Wake
+class BudgetChanged(Struct, frozen=True):
+    """A budget was opened, charged or drawn on."""
+
+
+class Changed(Struct, frozen=True):
+    """Something that is worth saving has changed, and no other effect says so."""
+
+
+Durable = HoldBegan | Stopped | BudgetChanged  # saved before the caller is answered
+Effect = Durable | Sampled | Spent | HoldEnded | WindowReset | VerdictChanged | Wake | Changed

@@ -1,25 +1,26 @@
 """What can happen. Events wait in the inbox while the daemon is down, so they hold no text of the user's."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from paced.core.config import Priority
-from paced.core.window import Reading, WindowName
+from paced.core.effects import Reason
+from paced.core.windows import Reading, WindowName
 
 Readings = dict[WindowName, Reading]
 AtReserve = Literal["wait", "ask", "stop", "prompt"]
 Route = Literal["mod", "hook"]
+SHORT_CACHE_S = 300.0
 MAIN = "main"  # the agent id of a session's main thread
 
 
-@dataclass(frozen=True, slots=True)
-class BudgetSpec:
+class BudgetSpec(Struct, frozen=True):
     window: WindowName | None  # None: dollars
     amount: float | None  # dollars or points; None: whatever the window has left
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """What a session's own environment asks for. None leaves the choice to the config."""
 
     priority: Priority | None = None
@@ -32,11 +33,10 @@ class Terms:
     run: str | None = None  # shared by every session under one `paced run`; OUTER.INNER if nested
     run_budget: bool = False  # `budget` is the one that they share
     faulty: bool = False  # a budget was asked for and could not be read
-    passes: dict[str, float] = field(default_factory=dict)  # consent given before the launch
+    passes: dict[str, float] = {}  # consent given before the launch
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(Struct, frozen=True):
     """Who is speaking. It travels with every call, so the daemon's own environment never stands in."""
 
     directory: str  # hash of the Claude config directory
@@ -46,29 +46,48 @@ class Caller:
     headless: bool = False  # `claude -p`, which ends when its work does
     api_key: bool = False  # an API-key or cloud-provider variable is set
     pid: int | None = None
-    terms: Terms = field(default_factory=Terms)
+    terms: Terms = Terms()
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """The content of another monitor's state file."""
 
     updated_at: float
     readings: Readings
     context_left_pct: float | None = None
     plan: str | None = None
-    samples: list[tuple[float, float]] = field(default_factory=list)  # of the five-hour window
+    samples: list[tuple[float, float]] = []  # of the five-hour window
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
-    weight: float  # the request's tokens, in units of one uncached input token's price
-    context: int  # what the next request of this agent will send again
-    written: float = 0.0  # the part of `weight` that went into the cache
+class Tokens(Struct, frozen=True):
+    """What one request used, or several together."""
+
+    input: float = 0.0
+    output: float = 0.0
+    written: float = 0.0  # to the prompt cache
+    cached: float = 0.0  # read from it
+    requests: float = 1.0
+
+    @property
+    def context(self) -> float:
+        """What the agent's next request will send again."""
+        return self.input + self.output + self.written + self.cached
+
+    def plus(self, other: "Tokens", times: float = 1.0) -> "Tokens":
+        return Tokens(
+            self.input + times * other.input,
+            self.output + times * other.output,
+            self.written + times * other.written,
+            self.cached + times * other.cached,
+            self.requests + times * other.requests,
+        )
 
 
-@dataclass(frozen=True, slots=True)
-class Push:
+NO_TOKENS = Tokens(requests=0.0)
+Load = dict[str, Tokens]  # by model. A load is replaced, never changed, so an old one is a record of its time
+
+
+class Push(Struct, frozen=True):
     """A status line ran. With `fresh`, the source vouches that its readings are new."""
 
     caller: Caller
@@ -80,13 +99,11 @@ class Push:
     fresh: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class MonitorWrote:
+class MonitorWrote(Struct, frozen=True):
     snapshot: Snapshot
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(Struct, frozen=True):
     """A session began, or began afresh after `/clear` or a compaction."""
 
     caller: Caller
@@ -95,23 +112,20 @@ class Start:
     compacted: str | None = None  # the agent that has just lost its history
 
 
-@dataclass(frozen=True, slots=True)
-class End:
+class End(Struct, frozen=True):
     caller: Caller
     cleared: bool = False
     cost_usd: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     caller: Caller
     by_person: bool
     route: Route = "mod"
     cost_usd: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Admit:
+class Admit(Struct, frozen=True):
     """An agent wants to send a request. Asking again with the same `request` is harmless."""
 
     caller: Caller
@@ -121,20 +135,23 @@ class Admit:
     cost_usd: float | None = None
     model: str | None = None
     context_tokens: int | None = None
-    cache_ttl_s: float = 300.0
-    held_until_at: float | None = None  # the hold that this caller was last told of
+    cache_ttl_s: float = SHORT_CACHE_S
+    # The hold that this caller was last told of
+    held_for: Reason | None = None
+    held_until_at: float | None = None
+    alone: bool = False  # the daemon's state is out of reach
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     """A request ended. With no `tokens` it failed, and `refused` says that a usage limit was why."""
 
     caller: Caller
     agent: str = MAIN
     request: str = ""
-    readings: Readings = field(default_factory=dict)
+    readings: Readings = {}
     cost_usd: float | None = None
     tokens: Tokens | None = None
+    list_tokens: float = 0.0  # its list price, in uncached input tokens
     model: str | None = None
     duration_s: float = 0.0
     context_left_pct: float | None = None
@@ -143,8 +160,7 @@ class Report:
     continues: bool = False  # the reply calls a tool, whose result can carry advice
 
 
-@dataclass(frozen=True, slots=True)
-class Withdraw:
+class Withdraw(Struct, frozen=True):
     """An agent no longer waits: it was interrupted, or (`done`) it has finished its work."""
 
     caller: Caller
@@ -153,40 +169,42 @@ class Withdraw:
     cost_usd: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
+class Watched(Struct, frozen=True):
+    """The daemon has found a session's process on this machine or, with `died`, has seen it end."""
+
+    session: str
+    pid: int
+    died: bool = False
+
+
+class Refused(Struct, frozen=True):
     """A classic hook saw a turn end on a usage limit."""
 
     caller: Caller
 
 
-@dataclass(frozen=True, slots=True)
-class HoldByHand:
+class HoldByHand(Struct, frozen=True):
     session: str | None  # None: every session, and those that start later
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(Struct, frozen=True):
     session: str | None
     spend: bool = False  # also spend the reserve until the reset, whether or not it is what holds
     directory: str | None = None  # with no session: only those under this Claude config directory
 
 
-@dataclass(frozen=True, slots=True)
-class Decline:
+class Decline(Struct, frozen=True):
     """Asked whether to spend the reserve, the person said no."""
 
     caller: Caller
 
 
-@dataclass(frozen=True, slots=True)
-class SetPriority:
+class SetPriority(Struct, frozen=True):
     session: str
     priority: Priority | None  # None: back to automatic
 
 
-@dataclass(frozen=True, slots=True)
-class SetBudget:
+class SetBudget(Struct, frozen=True):
     """For a pool if one is named, else for the session."""
 
     spec: BudgetSpec | None  # None: off
@@ -194,8 +212,7 @@ class SetBudget:
     pool: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Acquire:
+class Acquire(Struct, frozen=True):
     caller: Caller
     lease: str
     agents: int
@@ -203,17 +220,19 @@ class Acquire:
     alone: bool = False  # decided without the daemon
 
 
-@dataclass(frozen=True, slots=True)
-class EndLease:
+class EndLease(Struct, frozen=True):
     lease: str
 
 
-@dataclass(frozen=True, slots=True)
-class Tick:
+class Tick(Struct, frozen=True):
     """Time passed, or the config changed."""
 
 
-Event = (
-    Push | MonitorWrote | Start | End | Prompt | Admit | Report | Withdraw | Refused | HoldByHand | Release
-    | Decline | SetPriority | SetBudget | Acquire | EndLease | Tick
-)  # fmt: skip
+def write_weight(cache_ttl_s: float) -> float:
+    """The list price of a token that is written to the cache, in uncached tokens."""
+    return 1.25 if cache_ttl_s <= SHORT_CACHE_S else 2.0
+
+
+FromSession = Push | Start | End | Prompt | Admit | Report | Withdraw | Refused | Decline
+Order = HoldByHand | Release | SetPriority | SetBudget | Acquire | EndLease  # saved before it is acknowledged
+Event = FromSession | Order | MonitorWrote | Watched | Tick

@@ -1,13 +1,14 @@
 """A session's life: how it is first seen, what it carries over, its priority, and when it is forgotten."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from paced.core.config import Priority
-from paced.core.events import Caller
-from paced.core.state import Agent, Moment, Refusal, Session
+from paced.core.effects import BudgetChanged, Changed
+from paced.core.events import MAIN, Caller, Route, Watched
+from paced.core.state import Agent, Feed, Moment, Orders, Refusal, Session
 
-MAX_SESSIONS = 1000
-MAX_AGENTS = 128  # remembered for each session
+MAX_SESSIONS = 3000
+MAX_AGENTS = 128  # remembered for each session, beyond those that have a request out or waiting
 WORKING_S = 120.0
 PRESENT_S = 1800.0  # a session that is killed says no goodbye
 SAVE_SEEN_S = 600.0  # an idle session's repeats are not worth a write each
@@ -15,77 +16,108 @@ FORGET_S = 86400.0
 FORGET_GOVERNED_S = 14 * 86400.0  # one with a budget, a hold or a stop may be resumed much later
 
 
+class FullError(Refusal):
+    """There is no room to remember one more session or request."""
+
+
 def touch(m: Moment, caller: Caller) -> Session:
     if caller.session is None:
         raise Refusal("no session is named; run this inside Claude Code")
     session = m.state.sessions.get(caller.session) or _create(m, caller, caller.session)
     if caller != session.caller:
-        if caller.pid and session.caller.pid and caller.pid != session.caller.pid:
+        if is_resumed(m, caller):
             _resume(m, session, caller)
         session.caller = replace(caller, pid=caller.pid or session.caller.pid)
-        m.changed = m.changed or caller.pid is not None
-    session.seen_at = m.now
-    if m.older(session.saved_at, SAVE_SEEN_S):
-        session.saved_at, m.changed = m.now, True
+        m.effects += [Changed()] if caller.pid else []
+    session.seen_at, session.alive = m.now, session.alive or None
+    if m.older(session.saved_at, SAVE_SEEN_S) and not session.hold:
+        session.saved_at = m.now
+        m.effects.append(Changed())
     return session
 
 
+def is_resumed(m: Moment, caller: Caller) -> bool:
+    """Whether a known session is speaking from a new process."""
+    session = m.state.sessions.get(caller.session or "")
+    return bool(session and caller.pid and session.caller.pid and caller.pid != session.caller.pid)
+
+
 def _create(m: Moment, caller: Caller, session_id: str) -> Session:
-    sessions = m.state.sessions
-    if len(sessions) >= MAX_SESSIONS:
+    if len(m.state.sessions) >= MAX_SESSIONS:
         _make_room(m)
-    session = Session(session_id, caller, m.now, prompted_at=m.now if caller.attended else None)
-    for old in sessions.values():
-        if old.cleared and (old.caller.pid, old.caller.directory) == (caller.pid, caller.directory):
+    session = Session(session_id, caller, m.now, started_at=m.now)
+    session.orders = Orders(prompted_at=m.now if caller.attended else None)
+    for old in [each for each in m.state.sessions.values() if each.cleared]:
+        if (old.caller.pid, old.caller.directory) == (caller.pid, caller.directory):
             old.cleared = False
-            session.account, session.subscription, session.route = old.account, old.subscription, old.route
-            session.chosen, session.held_by_hand, session.passes = old.chosen, old.held_by_hand, old.passes
-            session.budget, session.budget_chosen = old.budget, old.budget_chosen
-            session.heard, session.cost_usd = dict(old.heard), 0.0
-            m.durable = True
-    sessions[session_id] = session
+            session.account, session.route, session.purse = old.account, old.route, replace(old.purse)
+            session.orders = replace(old.orders, prompted_at=session.orders.prompted_at, promoted=False)
+            session.feed = Feed(old.feed.subscription, heard=dict(old.feed.heard), cost_usd=0.0)
+            m.effects.append(BudgetChanged())
+    m.state.sessions[session_id] = session
     return session
 
 
 def _resume(m: Moment, session: Session, caller: Caller) -> None:
-    """The same id in a new process: its counters are restored, and it has heard nothing yet."""
-    session.account = session.subscription = session.route = session.stop = session.stopped_at = None
-    session.cost_usd = session.api_ms = session.pushed_at = session.pushed_usd = None
-    session.prompted_at = m.now if caller.attended else None
-    session.heard = {}
+    """Its counters are restored in the new process, which has heard nothing yet."""
+    old, run = session.feed, caller.terms.run
+    session.account = session.route = session.alive = None
     session.ended = session.cleared = False
-    if caller.terms.run is None or caller.terms.run != session.caller.terms.run:
-        session.budget_chosen = False  # another command, whose own budget is the later word
-    drop_tickets(m, session.id)
+    session.started_at = m.now
+    session.feed = Feed(
+        spent_usd=old.spent_usd, load=old.load, window_load=old.window_load, window_key=old.window_key
+    )
+    session.orders = replace(session.orders, prompted_at=m.now if caller.attended else None)
+    if run is None or run != session.caller.terms.run:  # another command, whose own budget is the later word
+        session.purse = replace(session.purse, budget_chosen=False)
 
 
-def drop_tickets(m: Moment, session_id: str) -> None:
-    for tickets in (m.state.waiting, m.state.flying):
-        for key in [key for key, ticket in tickets.items() if ticket.session == session_id]:
-            del tickets[key]
+def speaks_by(session: Session, route: Route | None) -> None:
+    """Where the mod runs it does the gating, and the classic hooks stand down."""
+    session.route, session.ended = "mod" if session.route == "mod" else route or session.route, False
+
+
+def put_on(session: Session, account: str | None) -> None:
+    session.account = account
+
+
+def end(session: Session, cleared: bool) -> None:
+    session.cleared = session.cleared or (cleared and not session.ended)
+    session.ended = True
+    session.agents = {key: agent for key, agent in session.agents.items() if key == MAIN}
+
+
+def watch(m: Moment, event: Watched) -> Session | None:
+    session = m.state.sessions.get(event.session)
+    if session is None or session.caller.pid != event.pid:
+        return None
+    session.alive = not event.died
+    return session
 
 
 def _is_governed(session: Session) -> bool:
-    return bool(session.budget or session.held_by_hand or session.hold or session.stop)
+    return bool(session.purse.budget or session.orders.held_by_hand or session.stop)
+
+
+def _spare(m: Moment, found: list[Session]) -> list[Session]:
+    in_use = {each.session for tickets in (m.state.waiting, m.state.flying) for each in tickets.values()}
+    return [each for each in found if each.id not in in_use]
 
 
 def _make_room(m: Moment) -> None:
-    spare = [each for each in m.state.sessions.values() if not is_present(m, each)]
+    spare = _spare(m, [each for each in m.state.sessions.values() if not is_present(m, each)])
     if not spare:
-        raise Refusal(f"{MAX_SESSIONS} sessions are open, which is the limit; this one is not paced")
-    _forget(m, min(spare, key=lambda each: (_is_governed(each), each.seen_at)))
-
-
-def _forget(m: Moment, session: Session) -> None:
-    drop_tickets(m, session.id)
-    del m.state.sessions[session.id]
-    m.changed = True
+        raise FullError(f"{MAX_SESSIONS} sessions are open, which is the limit")
+    for session in sorted(spare, key=lambda each: (_is_governed(each), each.seen_at))[: 1 + len(spare) // 20]:
+        del m.state.sessions[session.id]
 
 
 def forget_old(m: Moment) -> None:
-    for session in list(m.state.sessions.values()):
-        if m.now - session.seen_at > (FORGET_GOVERNED_S if _is_governed(session) else FORGET_S):
-            _forget(m, session)
+    old = [each for each in m.state.sessions.values() if m.now - each.seen_at > FORGET_S]
+    for session in _spare(m, old) if old else []:
+        if m.now - session.seen_at > FORGET_GOVERNED_S or not _is_governed(session):
+            del m.state.sessions[session.id]
+            m.effects.append(Changed())
 
 
 def named(m: Moment, prefix: str) -> Session:
@@ -102,22 +134,26 @@ def named(m: Moment, prefix: str) -> Session:
 def agent(session: Session, agent_id: str) -> Agent:
     agents = session.agents
     agents[agent_id] = found = agents.pop(agent_id, None) or Agent()  # most recently used last
-    if len(agents) > MAX_AGENTS:
+    if len(agents) > MAX_AGENTS + len(session.pause.holds):
         del agents[next(iter(agents))]
     return found
 
 
+def is_open(session: Session) -> bool:
+    return not session.ended and session.alive is not False
+
+
 def is_present(m: Moment, session: Session) -> bool:
-    return not session.ended and not m.older(session.seen_at, PRESENT_S)
+    return is_open(session) and (session.hold is not None or not m.older(session.seen_at, PRESENT_S))
 
 
 def is_working(m: Moment, session: Session) -> bool:
-    return not session.ended and session.hold is None and not m.older(session.active_at, WORKING_S)
+    return is_open(session) and not session.pause.holds and not m.older(session.active_at, WORKING_S)
 
 
 def is_subscribed(session: Session) -> bool:
     """Any window that a session reports outranks the signs that it is outside the subscription."""
-    return not session.caller.api_key if session.subscription is None else session.subscription
+    return not session.caller.api_key if session.feed.subscription is None else session.feed.subscription
 
 
 def is_paced(m: Moment, caller: Caller) -> bool:
@@ -127,31 +163,30 @@ def is_paced(m: Moment, caller: Caller) -> bool:
 
 
 def is_held_by_hand(m: Moment, session: Session) -> bool:
-    return m.state.hold_all if session.held_by_hand is None else session.held_by_hand
+    return m.state.hold_all if session.orders.held_by_hand is None else session.orders.held_by_hand
 
 
 def is_gated(m: Moment, session: Session) -> bool:
-    """Whether it waits, or stops, at the reserve."""
+    """Whether it waits, or stops, at the line."""
     return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
 
 
-def is_metered(session: Session) -> bool:
-    """A headless session has no status line, so without the mod it brings no readings."""
-    return session.route == "mod" or session.pushed_at is not None or not session.caller.headless
+def starts_gated(caller: Caller) -> bool:
+    return (caller.terms.priority or ("foreground" if caller.attended else "background")) != "foreground"
+
+
+def brings_readings(session: Session) -> bool:
+    """A headless session has no status line, so without the mod it brings none."""
+    return session.route == "mod" or session.feed.pushed_at is not None or not session.caller.headless
 
 
 def priority(m: Moment, session: Session, after_s: float = 0.0) -> Priority:
     """Its priority now, or in `after_s` if nobody types."""
-    fixed = session.chosen or session.caller.terms.priority
-    attended = not m.older(session.prompted_at, m.config.foreground_s - after_s)
-    if attended and (fixed is None or session.promoted):
+    fixed = session.orders.chosen or session.caller.terms.priority
+    attended = not m.older(session.orders.prompted_at, m.config.foreground_s - after_s)
+    if attended and (fixed is None or session.orders.promoted):
         return "foreground"
     return fixed or "background"
-
-
-def line_pct(m: Moment, session: Session) -> float:
-    reserve_pct = session.caller.terms.reserve_pct
-    return 100 - (m.config.reserve_pct if reserve_pct is None else reserve_pct)
 
 
 def max_wait_s(m: Moment, session: Session) -> float:
@@ -160,4 +195,4 @@ def max_wait_s(m: Moment, session: Session) -> float:
 
 
 def may_cross(m: Moment, session: Session, line: str) -> bool:
-    return m.now < max(session.passes.get(line, 0.0), session.caller.terms.passes.get(line, 0.0))
+    return m.now < max(session.orders.passes.get(line, 0.0), session.caller.terms.passes.get(line, 0.0))

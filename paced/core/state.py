@@ -1,16 +1,19 @@
-"""Everything paced remembers. It is stored as it stands, so it holds numbers, times, ids and hashes only."""
+"""Everything that paced remembers. It holds numbers, times, ids and hashes, and no text of the user's.
 
-from dataclasses import dataclass, field
+Each record names the one module that writes it. `paced.store.formats` says which fields reach the disk.
+"""
+
+from typing import Literal
+
+from msgspec import Struct, field
 
 from paced.core.config import Config, Priority
 from paced.core.effects import Effect, Reason
-from paced.core.events import BudgetSpec, Caller, Route, Snapshot
-from paced.core.habit import Habit
-from paced.core.window import Window, WindowName
+from paced.core.events import BudgetSpec, Caller, Load, Route, Snapshot, Tokens
+from paced.core.windows import Window, WindowName
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     """Why a request does not go."""
 
     reason: Reason
@@ -18,36 +21,80 @@ class Hold:
     used_pct: float | None = None
     until_at: float | None = None
     budget: str | None = None
-    request_usd: float | None = field(default=None, compare=False)  # what did not fit in that budget
+    request_usd: float | None = None  # the request that did not fit in that budget
+    short_of: Literal["request", "lease"] | None = (
+        None  # what is in the way, if the reading is under the line
+    )
+
+    def is_like(self, other: "Hold | None") -> bool:
+        return other is not None and (self.reason, self.window) == (other.reason, other.window)
 
 
-@dataclass(slots=True)
-class Meter:
-    """Ties one window's readings to the account's spend."""
+class Mark(Struct, frozen=True):
+    """An account's spend at the moment when a request began."""
 
-    level_pct: float | None = None  # best estimate of the true use ...
-    level_usd: float = 0.0  # ... at this value of the account's `spent_usd`
-    read_pct: float = 0.0  # the reading behind it
+    load: Load = {}
+    flying: int = 0
+
+
+class Level(Struct):
+    """Ties a window's readings to the account's spend. Written by `usage.levels`."""
+
+    pct: float = 0.0  # the best estimate of the true use when the account had spent `load`
+    load: Load = {}
+    read_pct: float | None = None  # the reading behind it
     read_at: float = 0.0
     step_pct: float = 1.0  # how coarse readings are
-    points: float = 0.0  # points seen to go with ...
-    usd: float = 0.0  # ... these dollars, both fading
-    surprised: bool = False  # the last rise was far more than spend explains
-    rises_pct: list[float] = field(default_factory=list)  # for one request, by each of the last few readings
+    base: Mark | None = None  # the start of the stretch that the next lesson on rates will cover
+    base_pct: float = 0.0
+    base_variance: float = 0.0
+    surprised: bool = False  # the last stretch rose by far more, or far less, than its spend explains
 
 
-@dataclass(slots=True)
-class Costs:
-    """A fading mean and variance, in dollars."""
+class Rates(Struct):
+    """What tokens cost in points. Written by `usage.rates`."""
+
+    factors: dict[str, float] = {}
+    covariance: dict[str, dict[str, float]] = {}  # of the factors' logarithms
+    shown: dict[str, float] = {}  # by model, how many of its requests the readings have accounted for
+
+
+class Costs(Struct, frozen=True):
+    """A fading mean."""
 
     count: int = 0
-    mean: float = 0.0
-    variance: float = 0.0
+    usd: float = 0.0
+    load: Load = {}
 
 
-@dataclass(slots=True)
-class Probes:
-    """Requests let through to refresh a weekly reading that blocks everything."""
+class Spending(Struct):
+    """What an account's local sessions spend. Written by `usage.pricing`."""
+
+    load: Load = {}  # in all, ever
+    model: str | None = None  # of the last request
+    requests: Costs = Costs()
+    agents: Costs = Costs()  # of an agent's whole life
+    work: Tokens | None = None  # the mean request with a warm cache
+    opening: Tokens | None = None  # the mean first request of an agent
+    ratios: list[float] = []  # of what the last requests cost to what was expected
+    upper_ratio: float = 2.0
+    overruns: list[
+        float
+    ] = []  # the largest that they cost more than was expected, fading, in weighted tokens
+
+
+class Habit(Struct):
+    """What past windows of one kind were like. Written by `usage.habit`."""
+
+    past_pct: float = 0.0  # used by past windows, the older ones counting for less
+    late_pct: float = 0.0  # the part of it that came in their second halves
+    past_s: float = 0.0  # the usual seconds that they took over it
+    rhythm: list[float] = []  # by slot, with a mean of 1; empty until a week ends
+    week_pct: list[float] = []  # by slot, the rise seen in the week under way
+
+
+class Probes(Struct):
+    """Requests let past the line of one window to bring a reading. Written by `gate.probes`."""
 
     window_key: int = 0
     count: int = 0
@@ -55,83 +102,128 @@ class Probes:
     last_at: float = 0.0
 
 
-@dataclass(slots=True)
-class Account:
+class Account(Struct):
+    """Written by `usage.accounts`, apart from the records in it."""
+
     id: str
     name: str | None = None
-    directories: list[str] = field(default_factory=list)
+    directories: list[str] = []
     active_at: float = 0.0  # its last fresh reading
-    windows: dict[WindowName, Window] = field(default_factory=dict)
-    habits: dict[WindowName, Habit] = field(default_factory=dict)
-    meters: dict[WindowName, Meter] = field(default_factory=dict)
-    spent_usd: float = 0.0  # by every local session, ever
-    requests: Costs = field(default_factory=Costs)
-    agents: Costs = field(default_factory=Costs)  # of an agent's whole life
-    model: str | None = None
-    width: int = 1  # slow start: how many background requests may be in flight
-    unanswered: int = 0  # requests granted since the last fresh reading
-    probes: Probes = field(default_factory=Probes)
-    verdict: str | None = None
+    windows: dict[WindowName, Window] = {}  # written by `usage.readings`
+    habits: dict[WindowName, Habit] = {}
+    levels: dict[WindowName, Level] = {}
+    rates: Rates = field(default_factory=Rates)
+    spending: Spending = field(default_factory=Spending)
+    probes: dict[WindowName, Probes] = {}
 
 
-@dataclass(slots=True)
-class Agent:
-    spent_usd: float = 0.0
-    last_usd: float = 0.0
-    last_at: float | None = None
+class Agent(Struct):
+    """A main thread or a subagent. Written by `gate.requests`."""
+
     model: str | None = None  # its prompt cache is this model's
-    context_tokens: int = 0
+    context_tokens: float = 0
+    last_at: float | None = None
+    last_usd: float = 0.0  # without the cost of rebuilding its cache
+    work: Tokens | None = None  # the mean of its last few requests with a warm cache
+    spent_usd: float = 0.0
+    load: Load = {}
     reported: str = ""  # its last request
     busy: bool = False  # from a grant until it asks again or finishes: a tool may be running
     refusals: int = 0  # in a row
     refused_at: float = 0.0
-    told: dict[str, float] = field(default_factory=dict)  # advice given, and when
-    protocol_at: float | None = None  # when the budget that it was told about was set
+    told: dict[str, float] = {}  # the advice that it has had, and when; written by `gate.advice`
 
 
-@dataclass(slots=True)
-class Session:
-    id: str
-    caller: Caller
-    seen_at: float
-    saved_at: float = 0.0
-    account: str | None = None  # None until it has a reading of its own
+class Feed(Struct):
+    """What a session has said of its windows and its spend. Written by `usage.intake`."""
+
     subscription: bool | None = None
-    route: Route | None = None
-    ended: bool = False
-    cleared: bool = False  # ended by `/clear`, and its successor has not been seen yet
-    # What its process last said
+    on_credits: bool = False
+    heard: dict[WindowName, tuple[float, float | None]] = {}
     cost_usd: float | None = None
     api_ms: float | None = None
     pushed_at: float | None = None
     pushed_usd: float | None = None
-    heard: dict[WindowName, tuple[float, float | None]] = field(default_factory=dict)
     context_left_pct: float | None = None
-    # Its work
     active_at: float | None = None
     spent_usd: float = 0.0  # since paced first saw it
-    window_usd: float = 0.0  # within ...
-    window_key: int = 0  # ... this five-hour window
-    agents: dict[str, Agent] = field(default_factory=dict)
-    grants: int = 0
-    on_credits: bool = False
-    # How it is governed
+    load: Load = {}
+    window_load: Load = {}  # the part of it within the account's shortest window
+    window_key: int = 0
+
+
+class Orders(Struct):
+    """What a person has done to a session. Written by `gate.control`."""
+
     chosen: Priority | None = None  # by `/paced priority`
     prompted_at: float | None = None
     promoted: bool = False  # that prompt was typed into a hold, so it outranks a set priority
     held_by_hand: bool | None = None  # None: as everyone else
-    passes: dict[str, float] = field(default_factory=dict)  # lines it may cross, and until when
-    hold: Hold | None = None
+    passes: dict[str, float] = {}  # the lines that it may cross, and until when
+    lifted: bool = False  # it has been released, or prompted
+
+
+class Pause(Struct):
+    """Whether a session is held or stopped. Written by `gate.holds`."""
+
+    holds: dict[str, Hold] = {}  # by agent, leaving out those that only queue
     held_at: float | None = None
     stop: Hold | None = None
     stopped_at: float | None = None
+    grants: int = 0
+    granted_at: float | None = None
+
+
+class Purse(Struct):
+    """A session's own budget. Written by `gate.budgets`."""
+
     budget: str | None = None
     budget_chosen: bool = False  # set or removed by hand, which outranks the environment
 
 
-@dataclass(slots=True)
-class Ticket:
-    """One agent's next request, from its first ask to its report."""
+class Session(Struct):
+    """Written by `sessions`, apart from the records in it."""
+
+    id: str
+    caller: Caller
+    seen_at: float
+    saved_at: float = 0.0
+    started_at: float = 0.0
+    account: str | None = None  # None until it has a reading of its own
+    route: Route | None = None
+    ended: bool = False
+    cleared: bool = False  # ended by `/clear`, and its successor has not been seen yet
+    alive: bool | None = None  # None: its process cannot be seen from here
+    agents: dict[str, Agent] = {}
+    feed: Feed = field(default_factory=Feed)
+    orders: Orders = field(default_factory=Orders)
+    pause: Pause = field(default_factory=Pause)
+    purse: Purse = field(default_factory=Purse)
+
+    @property
+    def hold(self) -> Hold | None:
+        return next(iter(self.pause.holds.values()), None)
+
+    @property
+    def stop(self) -> Hold | None:
+        return self.pause.stop
+
+    @property
+    def active_at(self) -> float | None:
+        return max(self.feed.active_at or 0.0, self.pause.granted_at or 0.0) or None
+
+
+class Price(Struct, frozen=True):
+    """What a request may cost, in tokens weighted by kind."""
+
+    expected: float = 0.0
+    margin: float = 0.0  # what it rarely exceeds that by
+    rebuild: float = 0.0  # what it would cost more if its cache turned out to be cold
+    is_cold: bool = False  # its cache has expired, and `expected` includes writing it again
+
+
+class Ticket(Struct):
+    """One agent's next request, from its first ask to its report. Written by `gate.queue`."""
 
     session: str
     agent: str
@@ -139,75 +231,100 @@ class Ticket:
     route: Route
     asked_at: float
     since_at: float
-    rebuild_usd: float = 0.0  # what its prompt cache costs to write again ...
-    cold_at: float = 0.0  # ... from this time on
-    cold_usd: float = 0.0  # the one or nothing, as last judged
+    model: str = ""
+    context_tokens: float = 0
+    cache_ttl_s: float = 0.0
+    cold_at: float = 0.0  # when its prompt cache expires
+    rebuild_usd: float = 0.0  # the cost of writing that cache again
     opening: str | None = None  # for an agent's first request, of unknown size: which others it is like
-    held_until_at: float | None = None
+    held_before: Hold | None = None  # what its caller was last told, by someone whose state is out of reach
+    siblings: int = 0  # its session's other requests that were out or waiting when it came
+    # As last judged
     hold: Hold | None = None
-    # Set when it is granted
     account: str | None = None
-    budgets: tuple[str, ...] = ()
-    usd: float = 0.0  # upper estimate
+    price: Price = Price()
+    rank: tuple[int, float] = (0, 0.0)
+    is_final: bool = False  # its hold is a stop
+    is_long: bool = False  # it has queued for long enough to be told why
+    # From its grant
     granted_at: float = 0.0
-    account_usd: float = 0.0
+    budgets: tuple[str, ...] = ()
+    mark: Mark | None = None
     session_usd: float | None = None
     alone_at_grant: int | None = None  # the session's `grants`, if it had nothing else in flight
+    is_probe: bool = False
     collected: bool = False
+    is_overdue: bool = False  # its process may be dead, so it no longer counts as in flight
+
+    @property
+    def cold_usd(self) -> float:
+        """The cost of rebuilding the cache, or 0 while it is warm."""
+        return self.rebuild_usd if self.price.is_cold else 0.0
 
 
-@dataclass(slots=True)
-class Budget:
+class Budget(Struct):
+    """Written by `gate.budgets`."""
+
     spec: BudgetSpec
     set_at: float
     used_at: float
     limit: float | None  # in the spec's unit; None until a first reading sizes it
     account: str | None = None
     spent_usd: float = 0.0
-    settled_pct: float = 0.0  # spend already turned into points at a well-known rate
-    unsettled_usd: float = 0.0
+    settled_pct: float = 0.0  # spend that has been turned into points at well-known rates
+    unsettled: Load = {}  # the rest, which is priced again as the rates are learned
     requests: int = 0
-    dearest_usd: float = 0.0  # leaving out what it costs to fill a cold cache
-    coldest_usd: float = 0.0  # with that
-    openings_usd: dict[str, float] = field(default_factory=dict)  # the dearest of each `Ticket.opening`
+    dearest_usd: float = 0.0  # the dearest request, leaving out the cost of filling a cold cache
+    coldest_usd: float = 0.0  # the dearest request, with that cost
+    openings_usd: dict[str, float] = {}  # the dearest of each `Ticket.opening`
     stopped: bool = False
 
 
-@dataclass(slots=True)
-class Lease:
+class Lease(Struct):
+    """Written by `gate.leases`."""
+
     account: str
     agents: int
     expires_at: float
+    agent_pct: dict[WindowName, float] = {}  # the room for each agent
+    granted_at: float = 0.0
+    holder: str | None = None  # the session that asked, or None for a script
+    members: list[str] = []  # the sessions that a script has started under it
+    load: Load = {}  # spent so far
 
 
-@dataclass(slots=True)
-class Monitor:
+class Monitor(Struct):
+    """Written by `usage.standing`."""
+
     snapshot: Snapshot
     windows: dict[WindowName, Window]
 
 
-@dataclass(slots=True)
-class State:
-    accounts: dict[str, Account] = field(default_factory=dict)
-    sessions: dict[str, Session] = field(default_factory=dict)
-    waiting: dict[str, Ticket] = field(default_factory=dict)
-    flying: dict[str, Ticket] = field(default_factory=dict)
-    budgets: dict[str, Budget] = field(default_factory=dict)
-    leases: dict[str, Lease] = field(default_factory=dict)
-    prices: dict[str, float] = field(default_factory=dict)  # by model: dollars for an uncached input token
+class State(Struct):
+    accounts: dict[str, Account] = {}
+    sessions: dict[str, Session] = {}
+    waiting: dict[str, Ticket] = {}
+    flying: dict[str, Ticket] = {}
+    budgets: dict[str, Budget] = {}
+    leases: dict[str, Lease] = {}
+    prices: dict[str, float] = {}  # by model: dollars for an uncached input token
+    verdicts: dict[str, str] = {}  # by account, as last announced
     monitor: Monitor | None = None
     hold_all: bool = False
+    # These are not stored, and start afresh with each process.
+    queued: dict[str, Ticket] = {}  # those of `waiting` that go as soon as a request in flight makes room
+    judged_under: Config | None = None
     swept_at: float = 0.0
+    ticked_at: float = 0.0
 
 
-@dataclass(slots=True)
-class Moment:
+class Moment(Struct):
     """The state at one instant under one config, and what has been done to it so far."""
 
     state: State
     config: Config
     now: float
-    effects: list[Effect] = field(default_factory=list)
+    effects: list[Effect] = []
     changed: bool = False
     durable: bool = False  # it must be on disk before the caller is answered
 

@@ -4,9 +4,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -19,14 +17,11 @@ from paced.core import machine
 from paced.core.config import Config, ConfigError
 from paced.core.events import Event, MonitorWrote, Tick
 from paced.core.state import Moment, Refusal
-from paced.fallback import cut_off
 from paced.shapes import Source
 from paced.store import config_file, files, inbox, monitor_file, state_file
 from paced.store.state_file import Stored
 from paced.words.text import printable
 from paced_client import codec, paths, wire
-
-Runner = Callable[[methods.Method, Call, Any], Any]
 
 POLL_S = 0.5
 RECHECK_S = 3.0  # a waiter looks at the clock this often, even if no file has changed
@@ -45,7 +40,6 @@ class _Recovered:
 
     call: Call
     entries: list[inbox.Entry]
-    is_blind: bool  # the daemon's own state could not be had
     unrecorded: list[Event]  # what it took in that the inbox does not have yet
 
 
@@ -89,7 +83,7 @@ def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, An
     env = {
         name: value for name, value in params["env"].items() if name in ("TZ", "HOME", "CLAUDE_CONFIG_DIR")
     }
-    context = Call(Moment(stored.state, _config(stored)[0], now), source, note)
+    context = Call(Moment(stored.state, _config(stored)[0], now), source, note, is_lone_file=True)
     directory = context.identify(Params(env=env))[0].directory
     if latest and all(directory not in each.directories for each in stored.state.accounts.values()):
         latest.directories.append(directory)  # the file may come from another machine
@@ -141,10 +135,7 @@ def _call_once(
     with inbox.locked(0 if is_question else wire.QUICK_S if method == "push" else LOCK_PATIENCE_S):
         recovered = _recover(cause, _now())
         context = recovered.call
-        if recovered.is_blind and method in ("hook", "admit"):
-            answer = _run(method, params, context, partial(cut_off.honour_hold, recovered.entries))
-        else:
-            answer = _run(method, params, context)
+        answer = _run(method, params, context)
         waiting = context.wait_for is not None
         if (
             context.m.changed
@@ -187,7 +178,7 @@ def _recover(cause: OSError, now: float) -> _Recovered:
                 machine.step(state, entry.event, config, entry.at)
     # Whoever replays this call has to see the monitor's figures as they were, or it would decide otherwise.
     unrecorded: list[Event] = []
-    context = Call(Moment(state, config, now), "none", note)
+    context = Call(Moment(state, config, now), "none", note, is_blind=is_blind)
     try:
         snapshot = monitor_file.load(paths.monitor_file(), now)
         if state.monitor is None or state.monitor.snapshot != snapshot:
@@ -199,14 +190,14 @@ def _recover(cause: OSError, now: float) -> _Recovered:
         machine.step(state, event, config, now)
     if found or entries or state.monitor:
         context.source, context.source_note = "file", f"answered from the state file: {context.source_note}"
-    return _Recovered(context, entries, is_blind, unrecorded)
+    return _Recovered(context, entries, unrecorded)
 
 
-def _run(name: str, params: dict[str, Any], context: Call, run: Runner = methods.Method.run) -> Any:
+def _run(name: str, params: dict[str, Any], context: Call) -> Any:
     try:
         method = methods.find(name)
         # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
-        return run(method, context, method.parse(msgspec.json.decode(codec.dumps(params))))
+        return method.run(context, method.parse(msgspec.json.decode(codec.dumps(params))))
     except RpcError as error:
         raise wire.PacedError(error.code, str(error)) from None
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from paced.core.effects import Reason
-from paced.core.readings import WELL_BELOW_PCT
-from paced.core.usage import MONITOR
-from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName, same_window
+from paced.core.usage.readings import WELL_BELOW_PCT
+from paced.core.usage.standing import MONITOR
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName, same_window
 from paced.history import database
 from paced.history.database import HistoryError
 

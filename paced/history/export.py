@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import IO
 
-from paced.core.readings import DOUBTS_TO_DROP
-from paced.core.window import LENGTH_S, WindowName, same_window
+from paced.core.usage.readings import DOUBTS_TO_DROP
+from paced.core.windows import LENGTH_S, WindowName, same_window
 from paced.history.archive import Archive, Entry
 from paced.replay.trace import Row
 

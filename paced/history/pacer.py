@@ -8,8 +8,8 @@ from typing import IO
 
 from paced.claude import values
 from paced.core.effects import Sampled
-from paced.core.readings import WELL_BELOW_PCT, clean_pct, is_current
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, Reading, WindowName, same_window
+from paced.core.usage.readings import WELL_BELOW_PCT, clean_pct, is_current
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, Reading, WindowName, same_window
 from paced.history import writer
 from paced.history.archive import IMPORTED
 from paced.history.database import transaction

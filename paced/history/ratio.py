@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from paced.core.readings import WELL_BELOW_PCT
-from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY
+from paced.core.usage.readings import WELL_BELOW_PCT
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY
 from paced.history.archive import Archive
 
 Confidence = Literal["none", "low", "medium", "high"]

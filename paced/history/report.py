@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from paced.core.window import WindowName
+from paced.core.windows import WindowName
 from paced.history import shares
 from paced.history.archive import Archive, PastHold, PastWindow
 from paced.history.shares import Curve, Spend

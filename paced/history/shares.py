@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from paced.core.ledger import GAP_S
+from paced.core.usage.levels import GAP_S
 
 Curve = Sequence[tuple[float, float]]  # (time, standing figure), in order
 Spend = Sequence[tuple[float, str, float]]  # (time, session, dollars), in order

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from paced.claude import transcript
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, WindowName
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName
 from paced.history import report
 from paced.history.archive import Archive
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from paced.core import accounts
 from paced.core import effects as fx
 from paced.core.state import Moment
+from paced.core.usage import accounts
 from paced.history.database import transaction
 
 MAX_ROWS = {"readings": 2_000_000, "spend": 1_000_000, "holds": 100_000}

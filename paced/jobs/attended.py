@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from paced.claude import environment
 from paced.claude.arguments import Arguments, is_claude
-from paced.core import runs
 from paced.core.config import Config
 from paced.core.events import Caller
+from paced.core.gate import runs
 from paced.core.state import Hold, Moment, State
 from paced.jobs import child, launch, outcome, terminal
 from paced.jobs.launch import Terms

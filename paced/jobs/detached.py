@@ -6,7 +6,7 @@ import time
 
 from paced.claude import transcript
 from paced.claude.arguments import Arguments, is_claude
-from paced.core import runs
+from paced.core.gate import runs
 from paced.jobs import attended, backlog, outcome, records, starter, variables
 from paced.jobs.keeper import Keeper
 from paced.jobs.launch import Terms

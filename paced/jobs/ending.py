@@ -7,7 +7,7 @@ from typing import Literal
 
 from paced.claude import transcript
 from paced.core import jobs as rules
-from paced.core import runs
+from paced.core.gate import runs
 from paced.jobs import attended, launch, outcome
 from paced.jobs.outcome import EXIT_STOPPED, Stop, say
 from paced.store.job_record import Job

@@ -18,7 +18,7 @@ from typing import NoReturn
 from paced.claude import transcript
 from paced.claude.arguments import Arguments, is_claude
 from paced.core import jobs as rules
-from paced.core import runs
+from paced.core.gate import runs
 from paced.install.settings import SettingsError
 from paced.jobs import attended, child, ending, events, launch, outcome, records, starter, worktrees
 from paced.jobs.outcome import say

@@ -6,9 +6,9 @@ import sys
 
 import msgspec
 
-from paced.core import runs
 from paced.core.events import Terms
-from paced.core.window import Reading, WindowName
+from paced.core.gate import runs
+from paced.core.windows import Reading, WindowName
 from paced.shapes import HoldView, SessionView, Status
 from paced.words.amounts import clock
 from paced.words.text import printable

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from paced.core.window import SEVEN_DAY
+from paced.core.windows import SEVEN_DAY
 from paced.history import archive
 from paced.history.database import HistoryError
 from paced.jobs import listing, records, worktrees

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from paced.core import runs
+from paced.core.gate import runs
 from paced.jobs import attended, launch, outcome, records
 from paced.jobs.awake import Awake
 from paced.jobs.outcome import say

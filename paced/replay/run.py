@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from paced.core import accounts, usage, verdict
+from paced.core import assess
 from paced.core.config import Config
 from paced.core.events import Caller, Push
 from paced.core.machine import step
-from paced.core.readings import clean_pct, is_current
 from paced.core.state import Moment, State
-from paced.core.window import Reading, WindowName
+from paced.core.usage import accounts, standing
+from paced.core.usage.readings import clean_pct, is_current
+from paced.core.windows import Reading, WindowName
 from paced.replay.trace import Row
 
 FULL_UP_TO_PCT = 200  # as from Claude Code
@@ -110,10 +111,10 @@ def _push(rows: list[Row]) -> Push:
 
 def _standing(m: Moment, caller: Caller, name: WindowName) -> Standing | None:
     account = accounts.find(m, caller)
-    window = usage.standing(m, account).get(name)
+    window = standing.windows(m, account).get(name)
     if account is None or window is None or not window.is_live(m.now):
         return None
-    outlook = usage.forecasts(m, account, {name: window}, usage.activity(m, account))[name]
+    outlook = assess.forecasts(m, account, {name: window}, assess.activity(m, account))[name]
     low, expected, high = outlook.low_pct, outlook.expected_pct, outlook.high_pct
     band = None if low is None or expected is None or high is None else (low, expected, high)
     return Standing(m.now, account.id, name, window.key, window.ends_at, window.used_pct, band)
@@ -121,7 +122,7 @@ def _standing(m: Moment, caller: Caller, name: WindowName) -> Standing | None:
 
 def _line(m: Moment, row: Row) -> Line:
     caller = _caller(row)
-    word = verdict.of_account(m, accounts.find(m, caller)).verdict
+    word = assess.verdict(m, accounts.find(m, caller), None).verdict
     line = Line(row.t, row.window, verdict=None if word == "NO-DATA" else word)
     standing = _standing(m, caller, row.window) if row.window else None
     if standing is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from paced.core.window import LENGTH_S, WindowName
+from paced.core.windows import LENGTH_S, WindowName
 from paced.replay.run import Standing
 
 SCORED_EVERY_S = 15 * 60

@@ -4,16 +4,17 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
-import msgspec
-
 from paced.core import machine
 from paced.core.config import Config
 from paced.core.effects import Wake
 from paced.core.events import Admit, Event, Report, Tick
-from paced.core.requests import Admission, ticket_key
-from paced.core.state import Hold, State
-from paced.core.window import FIVE_HOUR, Reading
+from paced.core.gate.queue import key_of
+from paced.core.gate.requests import Admission
+from paced.core.state import Hold, Refusal, State
+from paced.core.windows import FIVE_HOUR
 from paced.simulate.scenario import Fleet
+from paced.store import state_file
+from paced.store.state_file import Stored
 
 STALE_S = 0.25  # the daemon saves this long after a change
 JUMPS_PER_WINDOW = 2.0
@@ -27,14 +28,14 @@ class Governor(Protocol):
 
     def admit(self, event: Admit, now: float) -> Admission: ...
 
-    def report(self, event: Report, now: float) -> None: ...
+    def tell(self, event: Event, now: float) -> None: ...
 
     def tick(self, now: float, skipped: bool) -> None:
-        """Time has passed. With `skipped`, so much that the waiters' repeated asks were left out."""
+        """Time has passed. With `skipped`, a whole stride of it in which everything was held."""
 
 
 class Threshold:
-    """Waits for the reset once any session has read the line. With no line, it is no governor at all."""
+    """Waits for the reset once any session has read this figure. With none, it is no governor at all."""
 
     def __init__(self, line_pct: float = math.inf) -> None:
         self.woken: list[str] = []
@@ -46,12 +47,13 @@ class Threshold:
         resets_at, used_pct = self._highest
         if used_pct < self._line_pct or now >= resets_at:
             return Admission("go")
-        self._waiting.append(ticket_key(event.caller.session, event.agent))
+        self._waiting.append(key_of(event.caller.session, event.agent))
         return Admission("wait", Hold("reserve", FIVE_HOUR, used_pct, resets_at))
 
-    def report(self, event: Report, now: float) -> None:
-        reading: Reading = event.readings[FIVE_HOUR]
-        self._highest = max(self._highest, (reading.resets_at or 0.0, reading.used_pct))
+    def tell(self, event: Event, now: float) -> None:
+        if isinstance(event, Report):
+            reading = event.readings[FIVE_HOUR]
+            self._highest = max(self._highest, (reading.resets_at or 0.0, reading.used_pct))
 
     def tick(self, now: float, skipped: bool) -> None:
         if now >= self._highest[0]:
@@ -65,7 +67,7 @@ class Paced:
     def __init__(self, fleet: Fleet, watch: Watcher | None = None) -> None:
         self.woken: list[str] = []
         self._scenario, self._watch = fleet.scenario, watch
-        self._config = Config(reserve_pct=fleet.scenario.reserve_pct)
+        self._config = Config(reserve_pct=fleet.scenario.reserve_pct, hold_on_credits=fleet.scenario.mixed)
         self._state = State()
         self._dice = fleet.dice("faults")
         self._window_share = fleet.cost_pct / fleet.scenario.line_pct  # of one request
@@ -77,15 +79,13 @@ class Paced:
         assert isinstance(admission, Admission)
         return admission
 
-    def report(self, event: Report, now: float) -> None:
+    def tell(self, event: Event, now: float) -> None:
         self._disturb(now)
-        if self._dice.random() >= self._scenario.lost_share:
+        if not isinstance(event, Report) or self._dice.random() >= self._scenario.lost_share:
             self._step(event, now)
 
     def tick(self, now: float, skipped: bool) -> None:
         if skipped:
-            for ticket in self._state.waiting.values():
-                ticket.asked_at = self._state.sessions[ticket.session].seen_at = now + self._skew_s
             self._disturb(now)
         self._step(Tick(), now)
 
@@ -93,7 +93,10 @@ class Paced:
         """Faults come with the work, or nearly all would fall in the hours when everything is held."""
         dice, scenario = self._dice, self._scenario
         if dice.random() < scenario.restarts * self._window_share and self._crash_at == math.inf:
-            self._saved, self._crash_at = msgspec.json.encode(self._state), now + dice.uniform(0, STALE_S)
+            self._saved, self._crash_at = (
+                state_file.encode(Stored(state=self._state)),
+                now + dice.uniform(0, STALE_S),
+            )
         if scenario.clock_jump_s and dice.random() < JUMPS_PER_WINDOW * self._window_share:
             self._skew_s = dice.uniform(-scenario.clock_jump_s, scenario.clock_jump_s)
             self._skewed_until_at = now + dice.uniform(0, WRONG_CLOCK_S)
@@ -103,14 +106,19 @@ class Paced:
             self._skew_s = 0.0
         if now >= self._crash_at:
             self.woken += self._state.waiting  # their long-polls break
-            self._state, self._crash_at = msgspec.json.decode(self._saved, type=State), math.inf
+            is_wiped = self._scenario.mixed and self._dice.random() < 0.5  # its state file was damaged
+            self._state = State() if is_wiped else state_file.decode(self._saved, "").state
+            self._crash_at = math.inf
 
     def _step(self, event: Event, now: float) -> object:
         self._catch_up(now)
-        outcome = machine.step(self._state, event, self._config, now + self._skew_s)
+        try:
+            outcome = machine.step(self._state, event, self._config, now + self._skew_s)
+        except Refusal:  # an order for a session that a crash has lost
+            return None
         self.woken += [effect.ticket for effect in outcome.effects if isinstance(effect, Wake)]
         if outcome.durable and self._crash_at < math.inf:
-            self._saved = msgspec.json.encode(self._state)
+            self._saved = state_file.encode(Stored(state=self._state))
         if self._watch:
             self._watch(self._state, event, outcome, now + self._skew_s)
         return outcome.reply

@@ -1,79 +1,77 @@
 """The subscription as it truly is, which no governor can see."""
 
 import math
-from dataclasses import dataclass
+import random
+from statistics import fmean
+from typing import Literal
 
-from paced.core.events import Readings
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, Reading
-from paced.simulate.scenario import WINDOW_S, Fleet
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paced.core.events import Readings, Tokens
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Reading, WindowName
+from paced.simulate.workload import Request
 
 EPOCH = 1_800_000_000.0
-WEEK_START_PCT = 20.0
-WEEK_RESETS_AT = EPOCH + 4 * 86400
-WEEKLY_SHARE = 0.13  # not the core's prior, which it must be able to get wrong
-UNSEEN_BURSTS = 4
+_LIST_USD = {"fable": 10e-6, "opus": 5e-6, "sonnet": 3e-6, "haiku": 1e-6}  # for an input token
+
+# When the provider counts a request. Only with "start" does a request's reading include the request itself.
+Charging = Literal["start", "late", "end"]
 
 
-@dataclass(slots=True)
-class Tally:
-    """What a fleet did to one window."""
+def family(model: str) -> str:
+    return next((name for name in _LIST_USD if name in model), "opus")
 
-    session_pct: list[float]
-    end_pct: float  # true use once the fleet's last request was counted
-    refusals: int = 0
-    resumed_s: float | None = None  # from the window's start to its first request
+
+def list_usd(model: str) -> float:
+    return _LIST_USD[family(model)]
+
+
+class Tariff(Struct, frozen=True):
+    """What tokens truly cost in five-hour points. It does not follow list prices."""
+
+    charging: Charging
+    pct_per_usd: dict[str, float]  # by family, for uncached input
+    cached_weight: float = 0.01
+
+    @staticmethod
+    def draw(dice: random.Random, charging: Charging, sample: list[Request], mean_pct: float) -> "Tariff":
+        drawn = Tariff(
+            charging, {name: 1.5 ** dice.uniform(-1, 1) for name in _LIST_USD}, dice.choice([0.01, 0.01, 0.1])
+        )
+        scale = mean_pct / fmean(drawn.pct(each.model, each.tokens) for each in sample)
+        return replace(drawn, pct_per_usd={name: scale * each for name, each in drawn.pct_per_usd.items()})
+
+    def pct(self, model: str, tokens: Tokens) -> float:
+        weight = tokens.input + 5 * tokens.output + tokens.written + self.cached_weight * tokens.cached
+        return self.pct_per_usd[family(model)] * list_usd(model) * weight
 
 
 class Provider:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._dice = fleet.dice("unseen")
-        self._week_pct = WEEK_START_PCT
-        self.tallies: list[Tally] = []
-        self._open(EPOCH, fleet.scenario.start_pct)
+    """The windows follow each other without a gap."""
 
-    def _open(self, at: float, used_pct: float) -> None:
-        fleet = self._fleet
-        self.used_pct, self.resets_at = used_pct, at + WINDOW_S
-        self.tallies.append(Tally([0.0] * fleet.sessions, used_pct))
-        # The other device works while the fleet does, which is when it can mislead.
-        busy_s = max(0.0, fleet.scenario.line_pct - used_pct) / fleet.demand_pct_per_s
-        self._bursts_at = sorted(at + self._dice.uniform(0, busy_s) for _ in range(UNSEEN_BURSTS))
+    def __init__(self, start_pct: float) -> None:
+        self.shares = {
+            FIVE_HOUR: 1.0,
+            SEVEN_DAY: 0.13,
+        }  # not the core's guess, which it must be able to get wrong
+        self.used_pct: dict[WindowName, float] = {FIVE_HOUR: start_pct, SEVEN_DAY: 5.0}
+        self.resets_at = {FIVE_HOUR: EPOCH + LENGTH_S[FIVE_HOUR], SEVEN_DAY: EPOCH + 86400}
 
     def advance(self, now: float) -> None:
-        if now >= self.resets_at:
-            self._open(self.resets_at, 0.0)
-        while self._bursts_at and self._bursts_at[0] <= now:
-            del self._bursts_at[0]
-            self._burn(self._fleet.scenario.unseen_pct / UNSEEN_BURSTS)
+        for name, resets_at in self.resets_at.items():
+            if now >= resets_at:
+                self.used_pct[name], self.resets_at[name] = 0.0, resets_at + LENGTH_S[name]
 
-    def begin(self, now: float, session: int, pct: float) -> tuple[bool, Readings]:
-        """Whether a request is served, and the readings in its response."""
-        tally, before = self.tallies[-1], self._readings()
-        if tally.resumed_s is None:
-            tally.resumed_s = now - (self.resets_at - WINDOW_S)
-        if self.used_pct >= 100:
-            tally.refusals += 1
-            return False, before
-        if self._fleet.charging != "end":
-            self._charge(session, pct)
-        return True, self._readings() if self._fleet.charging == "start" else before
+    def is_full(self) -> bool:
+        return max(self.used_pct.values()) >= 100
 
-    def finish(self, session: int, pct: float) -> None:
-        if self._fleet.charging == "end":
-            self._charge(session, pct)
+    def burn(self, pct: float) -> None:
+        for name, share in self.shares.items():
+            self.used_pct[name] += share * pct
 
-    def _charge(self, session: int, pct: float) -> None:
-        self._burn(pct)
-        self.tallies[-1].session_pct[session] += pct
-        self.tallies[-1].end_pct = self.used_pct
-
-    def _burn(self, pct: float) -> None:
-        self.used_pct += pct
-        self._week_pct += WEEKLY_SHARE * pct
-
-    def _readings(self) -> Readings:
+    def readings(self) -> Readings:
         return {
-            FIVE_HOUR: Reading(min(100.0, float(math.floor(self.used_pct))), self.resets_at),
-            SEVEN_DAY: Reading(float(math.floor(self._week_pct)), WEEK_RESETS_AT),
+            name: Reading(min(100.0, math.floor(pct)), self.resets_at[name])
+            for name, pct in self.used_pct.items()
         }

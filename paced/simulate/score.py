@@ -2,23 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from paced.simulate.governors import Governor, Paced, Threshold
-from paced.simulate.provider import Tally
 from paced.simulate.scenario import Fleet
-from paced.simulate.world import World
+from paced.simulate.world import Tally, World
 
 GOVERNORS: dict[str, Callable[[Fleet], Governor]] = {
     "none": lambda fleet: Threshold(),
-    "threshold": lambda fleet: Threshold(fleet.scenario.line_pct),
+    "threshold": lambda fleet: Threshold(fleet.scenario.line_pct - threshold_margin_pct(fleet)),
     "paced": Paced,
 }
 TOLERANCE_PCT = 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Spread:
+class Spread(Struct, frozen=True):
     """Over windows, by nearest rank."""
 
     min: float
@@ -29,8 +28,7 @@ class Spread:
     max: float
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
+class Score(Struct, frozen=True):
     windows: int
     refusals: int  # 429s
     windows_refused: int
@@ -38,6 +36,11 @@ class Score:
     end_pct: Spread | None
     used_share: Spread | None  # of what the line left for the fleet; never more than 1
     fairness: Spread | None  # Jain's index over sessions' points, in windows with more than one session
+
+
+def threshold_margin_pct(fleet: Fleet) -> float:
+    """What a user who knew their fleet would allow for: a request from each agent, and the reading's rounding."""
+    return fleet.sessions * fleet.agents_per_session * fleet.cost_pct + 1
 
 
 def compare(fleets: Iterable[Fleet], line_pct: float) -> dict[str, Score]:

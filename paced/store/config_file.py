@@ -6,6 +6,7 @@ from typing import Any
 
 from paced.core.config import Config, ConfigError, parse_config
 from paced.store import files
+from paced.store.state_file import PRIVATE_KEYS
 from paced.words.text import printable
 from paced_client import paths
 
@@ -16,7 +17,7 @@ def _table() -> dict[str, Any]:
 
 def completed(stored: Config) -> Config:
     """The last good settings from state.json, with the two that it leaves out taken from a rejected file."""
-    for key in ("folders", "notify_command"):
+    for key in PRIVATE_KEYS:
         with contextlib.suppress(OSError, ValueError, RecursionError, KeyError):
             stored = parse_config({key: _table()[key]}, stored)
     return stored

@@ -10,34 +10,30 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
 from paced.core import events as ev
-from paced.store import files
+from paced.store import files, format_1, formats
 from paced_client import locks, paths
 
 MAX_ENTRIES = 200  # in a file, before it is thinned
 MAX_ORDERS = 2000  # holds, budgets, priorities and leases, which are never thinned away
 MAX_FILES = 1000
 KEPT_OF_EACH_KIND = 20
-_KINDS: dict[str, type[ev.Event]] = {kind.__name__: kind for kind in get_args(ev.Event)}
-_ORDERS = (ev.HoldByHand, ev.Release, ev.SetPriority, ev.SetBudget, ev.Acquire, ev.EndLease)
+_KINDS: dict[str, type[ev.Event]] = {  # by their names on disk
+    "Push": ev.Push, "MonitorWrote": ev.MonitorWrote, "Start": ev.Start, "End": ev.End, "Prompt": ev.Prompt,
+    "Admit": ev.Admit, "Report": ev.Report, "Withdraw": ev.Withdraw, "Refused": ev.Refused, "Decline": ev.Decline,
+    "HoldByHand": ev.HoldByHand, "Release": ev.Release, "SetPriority": ev.SetPriority, "SetBudget": ev.SetBudget,
+    "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick,
+}  # fmt: skip
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 _ORDERS_FILE = "control.jsonl"
-
-
-class _Line(msgspec.Struct, kw_only=True):
-    id: str
-    place: int = 0
-    at: float
-    kind: str
-    event: msgspec.Raw
 
 
 class Entry(msgspec.Struct):
     id: str
-    place: int  # in the order of events, which `at` cannot give: a clock can step back
+    place: int
     at: float
     event: ev.Event
 
@@ -68,16 +64,29 @@ def read(found: list[Path]) -> list[Entry]:
     for path in found:
         with contextlib.suppress(OSError):
             for raw in path.read_bytes().splitlines():
-                with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, KeyError):  # a damaged line
-                    line = msgspec.json.decode(raw, type=_Line)
-                    event = msgspec.json.decode(line.event, type=_KINDS[line.kind])
-                    entries.append(Entry(line.id, line.place, line.at, event))
+                with contextlib.suppress(
+                    ValueError, LookupError, TypeError, AttributeError
+                ):  # a damaged line
+                    entries.append(_decode(raw))
     return sorted(entries, key=lambda entry: (entry.place, entry.at))
+
+
+def _decode(raw: bytes) -> Entry:
+    found = msgspec.json.decode(raw)
+    line = msgspec.convert(found if "format" in found else format_1.inbox_line(found), formats.InboxLine)
+    fields = {
+        name: value
+        for name, value in msgspec.structs.asdict(line.event).items()
+        if value is not msgspec.UNSET
+    }
+    return Entry(
+        line.id, line.place, line.at, msgspec.convert(fields, _KINDS[line.kind], from_attributes=True)
+    )
 
 
 def append(folder: str, event: ev.Event, place: int, at: float) -> None:
     """Raises OSError."""
-    caller, is_order = getattr(event, "caller", None), isinstance(event, _ORDERS)
+    caller, is_order = getattr(event, "caller", None), isinstance(event, ev.Order)
     owner = "" if caller is None else caller.session or ""
     path = Path(
         folder, _ORDERS_FILE if is_order else hashlib.sha256(owner.encode()).hexdigest()[:16] + ".jsonl"
@@ -123,13 +132,14 @@ def _standing(entries: list[Entry], now: float) -> list[Entry]:
 
 def _write(path: Path, entries: list[Entry], durable: bool) -> None:
     lines = (
-        {
-            "id": each.id,
-            "place": each.place,
-            "at": each.at,
-            "kind": type(each.event).__name__,
-            "event": each.event,
-        }
+        formats.InboxLine(
+            format=formats.FORMAT,
+            id=each.id,
+            place=each.place,
+            at=each.at,
+            kind=_NAMES[type(each.event)],
+            event=msgspec.convert(each.event, formats.Event, from_attributes=True),
+        )
         for each in entries
     )
     files.replace(str(path), msgspec.json.Encoder().encode_lines(lines), durable=durable)

@@ -4,19 +4,22 @@ from typing import Any
 
 import msgspec
 
-from paced.core.config import Config
+from paced.core.config import Config, parse_config
 from paced.core.state import State
+from paced.store import format_1, formats
+from paced.store.formats import FORMAT
 
-FORMAT = 1
 MAX_STATE_BYTES = 256 << 20
+PRIVATE_KEYS = ("folders", "notify_command")  # they name the user's folders, so they are not stored
 
 
 class Stored(msgspec.Struct):
-    format: int = FORMAT
+    """The file's content, in the core's types."""
+
     written_at: float = 0.0
-    usage: Any = None  # each account's windows and forecasts, for people and scripts; paced never reads it
-    config: Config = msgspec.field(default_factory=Config)  # the last good one
-    drained: list[str] = []  # inbox entries that are in `state` already, in case their files are still there
+    usage: Any = None
+    config: Config = Config()
+    drained: list[str] = []
     state: State = msgspec.field(default_factory=State)
 
 
@@ -47,17 +50,22 @@ def decode(raw: bytes, path: str) -> Stored:
         found = msgspec.json.decode(raw, type=_Header).format
         if found > FORMAT:
             raise NewerFormatError(f"{path} has format {found}, and this paced knows {FORMAT}; upgrade paced")
-        stored = msgspec.json.decode(raw, type=Stored)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if found == 1:
+            raw = msgspec.json.encode(format_1.state_file(msgspec.json.decode(raw)))
+        file = msgspec.json.decode(raw, type=formats.StateFile)
+        state = msgspec.convert(file.state, State, from_attributes=True)
+        stored = Stored(file.written_at, None, parse_config(file.config), file.drained, state)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise CorruptError(f"{path} is damaged: {error}") from None
-    state = stored.state
     if any(each.session not in state.sessions for each in (*state.waiting.values(), *state.flying.values())):
         raise CorruptError(f"{path} is damaged: it has a request without its session")
     return stored
 
 
 def encode(stored: Stored) -> bytes:
-    private = msgspec.structs.replace(
-        stored.config, folders={}, notify_command=""
-    )  # these name the user's folders
-    return msgspec.json.encode(msgspec.structs.replace(stored, config=private))
+    state = msgspec.convert(stored.state, formats.State, from_attributes=True)
+    settings = msgspec.structs.asdict(stored.config).items()
+    config = {key: value for key, value in settings if key not in PRIVATE_KEYS and value is not None}
+    return msgspec.json.encode(
+        formats.StateFile(FORMAT, stored.written_at, stored.usage, config, stored.drained, state)
+    )

@@ -1,9 +1,9 @@
 """A budget's protocol, meter and reports."""
 
-from paced.core.budgets import POOL
 from paced.core.events import BudgetSpec
-from paced.core.meter import BudgetReading
-from paced.core.window import FIVE_HOUR
+from paced.core.gate.budgets import POOL
+from paced.core.gate.meter import BudgetReading
+from paced.core.windows import FIVE_HOUR
 from paced.words.amounts import dollars
 
 PROTOCOL = """\

@@ -1,6 +1,6 @@
 """A forecast in a few words."""
 
-from paced.core.forecast import Forecast
+from paced.core.outlook.forecast import Forecast
 from paced.words.amounts import span
 
 

@@ -4,15 +4,19 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from paced.core import meter, sessions
-from paced.core.budgets import POOL
-from paced.core.guard import Advice
+from paced.core import sessions
+from paced.core.gate import meter
+from paced.core.gate.advice import Advice
+from paced.core.gate.budgets import POOL
+from paced.core.gate.holds import REASONS
 from paced.core.state import Hold, Moment, Session
-from paced.core.window import WindowName
+from paced.core.windows import KINDS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
 
-_WINDOWS: dict[WindowName | None, str] = {"five_hour": "5-hour", "seven_day": "weekly", None: "usage"}
+
+def window_name(name: WindowName | None) -> str:
+    return KINDS[name].label if name else "usage"
 
 
 def resume_command(session: Session) -> str:
@@ -20,7 +24,7 @@ def resume_command(session: Session) -> str:
     terms, plain = session.caller.terms, f"claude --resume {session.id}"
     if terms.pool:
         return f"paced run --pool {shlex.quote(terms.pool)} -- {plain}"
-    return f"paced run -- {plain}" if terms.run and session.budget else plain
+    return f"paced run -- {plain}" if terms.run and session.purse.budget else plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +39,15 @@ class Speaker:
         return clock(at, self.m.now, self.env.get("TZ"))
 
     def why(self, hold: Hold) -> str:
-        window = f"the {_WINDOWS[hold.window]} window"
+        window = f"the {window_name(hold.window)} window"
         used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
         match hold.reason:
             case "queue":
-                return "waiting for the requests in flight to show their cost"
+                return f"the requests in flight must first show that {'the budget has' if hold.budget else 'there is'} room"
+            case "reserve" if hold.short_of == "lease":
+                return f"what {window} has left before the reserve is leased to other agents{used}"
+            case "reserve" if hold.short_of:
+                return f"the next request would not fit in {window} without using the reserve{used}"
             case "reserve":
                 return f"{window} has reached the reserve{used}"
             case "pace":
@@ -92,6 +100,15 @@ class Speaker:
             lift = f"type a prompt, or {lift}" if session.caller.terms.at_reserve == "wait" else lift
         return f"Held {self.until(hold)}: {self.why(hold)}. To go on now: {lift}."
 
+    def queued(self, hold: Hold) -> str:
+        return f"Waiting a moment: {self.why(hold)}."
+
+    def still_held(self, session: Session, hold: Hold) -> str:
+        name, state = session.id[:8], "stopped" if session.stop else f"held {self.until(hold)}"
+        lifts = REASONS[hold.reason].release_grants != "nothing"
+        cure = f" `paced release {name}` lets it go on." if lifts else ""
+        return f"Session {name} is still {state}: {self.why_and_cure(session, hold)}.{cure}"
+
     def question(self, hold: Hold) -> str:
         why = self.why(hold)
         return f"{why[0].upper()}{why[1:]}. Spend the reserve {self.until(hold)}?"
@@ -106,11 +123,11 @@ class Speaker:
             chosen = session.caller.terms.at_reserve == "stop" or hold.reason == "budget"
             if session.caller.headless and too_long and not chosen:
                 parts.append("The wait would be longer than max_wait_s allows.")
-        if session.grants:
+        if session.pause.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")
         if by_command:
             parts.append("To go on: `/paced budget off`, or a new budget.")
-        elif session.grants or hold.until_at:
+        elif session.pause.grants or hold.until_at:
             parts.append(f"To resume: {resume_command(session)}")
         return " ".join(parts)
 
@@ -123,7 +140,9 @@ class Speaker:
                 return budget_text.PROTOCOL.format(budget=budget_text.title(advice.budget))
             return budget_text.meter(advice.budget)
         resets = f", resets {self._clock(advice.resets_at)}" if advice.resets_at else ""
-        situation = f"[paced] The {_WINDOWS[advice.window]} window is at {pct(advice.used_pct or 0)}{resets}."
+        situation = (
+            f"[paced] The {window_name(advice.window)} window is at {pct(advice.used_pct or 0)}{resets}."
+        )
         line = pct(advice.line_pct or 0)
         at_limit = (
             "At the limit, work waits for the reset." if advice.survives else "Then report where it stands."

@@ -1,10 +1,9 @@
 """The policy, for a person or a model."""
 
+from paced.core.windows import KINDS
 from paced.shapes import PolicyAnswer
 from paced.words.amounts import clock, pct, span
 from paced.words.forecast import outlook
-
-_LABELS = {"five_hour": "5-hour", "seven_day": "weekly", "model_weekly": "model weekly"}
 
 
 def render(answer: PolicyAnswer, now: float, zone: str | None) -> str:
@@ -18,7 +17,7 @@ def render(answer: PolicyAnswer, now: float, zone: str | None) -> str:
             parts.append(f"stale, read {span(window.age_s)} ago")
         if window.forecast and window.forecast.state == "ok":
             parts.append(outlook(window.forecast))
-        rows.append((_LABELS[name], "; ".join(parts)))
+        rows.append((KINDS[name].label, "; ".join(parts)))
     if answer.context_left_pct is not None:
         rows.append(("context", f"{answer.context_left_pct:g}% left"))
     least = (

@@ -1,12 +1,12 @@
 """`paced status` and `/paced`, as plain text."""
 
+from paced.core.windows import KINDS
 from paced.shapes import AccountView, SessionView, Status
 from paced.words import forecast as forecast_text
 from paced.words.amounts import clock, dollars, pct, span
 from paced.words.text import display_width, shorten
 
 LABEL_COLUMNS = 24
-_WINDOWS = {"five_hour": "5h", "seven_day": "7d", "model_weekly": "model"}
 
 
 def render(status: Status, zone: str | None, own_session: str | None = None) -> str:
@@ -41,7 +41,7 @@ def _account(status: Status, account: AccountView, zone: str | None) -> list[str
                 f"resets {clock(window.resets_at, status.now, zone)} (in {span(window.resets_at - status.now)})"
             )
         parts.append(f"read {span(window.age_s)} ago" + (" (stale)" if window.stale else ""))
-        lines.append(f"  {_WINDOWS[name]:<5} {', '.join(parts)}")
+        lines.append(f"  {KINDS[name].short:<5} {', '.join(parts)}")
         if window.forecast:
             lines.append(f"        {', '.join(forecast_text.details(window.forecast))}")
     return lines

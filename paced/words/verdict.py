@@ -1,8 +1,9 @@
 """The verdict's one line: verdict, reason, weekly note, detail, footer. A caller may cut it short."""
 
-from paced.core.forecast import Forecast
-from paced.core.usage import MAX_AGE_S
-from paced.core.verdict import Finding, Verdict
+from paced.core.outlook.forecast import Forecast
+from paced.core.outlook.verdict import Finding, Verdict
+from paced.core.usage.standing import MAX_AGE_S
+from paced.core.windows import FIVE_HOUR, KINDS
 from paced.words.amounts import clock, pct, span
 from paced.words.forecast import outlook
 
@@ -25,9 +26,12 @@ def render(
     verdict: Verdict, forecast: Forecast | None, note: str | None, now: float, zone: str | None
 ) -> str:
     five_hour, week = verdict.five_hour, verdict.week
-    reason = _five_hour(five_hour, now, zone)
+    only_week = week is not None and five_hour is None and verdict.verdict != "NO-DATA"
+    reason = "only a weekly window is reported" if only_week else _five_hour(five_hour, now, zone)
     if week and verdict.week_decides:
         reason = f"the week is {_WEEK_CAUSES[week.cause]}; {reason}"
+    elif verdict.hold:
+        reason = f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line; {reason}"
     detail = [_ADVICE[verdict.verdict]]
     if five_hour and five_hour.burst and verdict.verdict == "GO":
         detail.append("The last half hour was a burst, but the window as a whole is behind pace.")

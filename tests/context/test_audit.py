@@ -143,7 +143,7 @@ def test_a_table_of_another_shape_is_refused(old, new):
 def test_a_cache_read_weighs_what_its_model_charges(model):
     uncached, _, _, cached = PRICES[model]
     found = payloads.tokens({"cache_read_input_tokens": 1000, "model": model})
-    assert found.weight == pytest.approx(1000 * cached / uncached)
+    assert payloads.list_tokens(found, model, 300) == pytest.approx(1000 * cached / uncached)
 
 
 def test_a_saving_is_priced_as_a_cache_read():

@@ -7,7 +7,7 @@ from paced.core import machine
 from paced.core.config import Config
 from paced.core.effects import Wake
 from paced.core.state import State
-from paced.core.window import Reading
+from paced.core.windows import Reading
 
 START = 1_800_000_000.0
 HOUR = 3600.0
@@ -23,6 +23,8 @@ class Gate:
         self.state, self.config, self.now, self.effects = State(), Config(**config), START, []
         self.five_hour_resets_at, self.week_resets_at = R, W
         self._callers, self._costs, self._requests, self._asks = {}, {}, {}, {}
+        self._models = {}
+        self.collected = set()  # the agents that have been told to go, and have not reported
         self._serial = itertools.count()
 
     def step(self, event):
@@ -30,10 +32,10 @@ class Gate:
         self.effects += outcome.effects
         return outcome.reply
 
-    def join(self, session, *, terminal=False, directory="home", **terms):
+    def join(self, session, *, terminal=False, directory="home", pid=None, **terms):
         self._costs[session] = 0.0
         self._callers[session] = ev.Caller(
-            directory, session, attended=terminal, headless=not terminal, terms=ev.Terms(**terms)
+            directory, session, attended=terminal, headless=not terminal, pid=pid, terms=ev.Terms(**terms)
         )
         return self._callers[session]
 
@@ -45,27 +47,35 @@ class Gate:
         """Ask for an agent's next request, or again for the one it has not yet reported."""
         caller, agent = self._who(name)
         request = self._requests.setdefault(name, str(next(self._serial)))
+        self._models[name] = more.setdefault("model", self._models.get(name, "m"))
         self.admission = self.step(
-            ev.Admit(caller, agent, request, cost_usd=self._costs[caller.session], model="m", **more)
+            ev.Admit(caller, agent, request, cost_usd=self._costs[caller.session], **more)
         )
         self._asks.pop(name, None)
         if self.admission.action == "wait":
             self._asks[name] = more
             return self.admission.hold.reason
+        if self.admission.action == "go":
+            self.collected.add(name)
         return self.admission.action
 
     def ask_all(self, *names):
         return [self.ask(name) for name in names]
 
-    def report(self, name, five_hour=None, week=None, *, usd=0.1, context=0, refused=False):
+    def report(self, name, five_hour=None, week=None, *, usd=0.1, context=0, tokens=None, refused=False):
         self.now += 0.125
+        self.collected.discard(name)
         caller, agent = self._who(name)
         given = {"five_hour": (five_hour, self.five_hour_resets_at), "seven_day": (week, self.week_resets_at)}
         readings = {window: Reading(float(pct), at) for window, (pct, at) in given.items() if pct is not None}
         self._costs[caller.session] += 0.0 if refused else usd
+        tokens, model = (
+            tokens or ev.Tokens(output=usd / USD_PER_TOKEN / 5, cached=context),
+            self._models[name],
+        )
         self.last_report = ev.Report(
             caller, agent, self._requests.pop(name), readings, self._costs[caller.session],
-            None if refused else ev.Tokens(usd / USD_PER_TOKEN, context), "m", has_windows=True, refused=refused,
+            None if refused else tokens, usd / USD_PER_TOKEN, model, has_windows=True, refused=refused,
         )  # fmt: skip
         return self.step(self.last_report)
 
@@ -84,11 +94,11 @@ class Gate:
         for quarter in range(4 * (to_pct - points), 4 * to_pct + 1):
             self.work(name, quarter // 4, week)
 
-    def wait(self, seconds):
+    def wait(self, seconds, stride_s=25):
         """Let time pass while every waiter keeps asking."""
         until_at = self.now + seconds
         while self.now < until_at:
-            self.now = min(self.now + 25, until_at)
+            self.now = min(self.now + stride_s, until_at)
             self.step(ev.Tick())
             for name, more in list(self._asks.items()):
                 self.ask(name, **more)

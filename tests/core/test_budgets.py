@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from paced.api.jsonrpc import RpcError
 from paced.claude import budget_spec
-from paced.core import runs
 from paced.core.events import BudgetSpec
+from paced.core.gate import runs
 from paced.words import budget as budget_text
 from tests.core.desk import HEADLESS, Desk
 
@@ -218,13 +218,16 @@ def test_what_a_window_has_left_does_not_run_unbounded_if_that_window_is_never_r
 
 def test_the_window_bounds_a_budget_and_the_meter_names_it():
     desk, env = Desk(), {"PACED_BUDGET": "$500"}
+    for used in range(85, 95):
+        desk.work("A", used, env=env)
     assert "set by the 5h limit" in desk.work("A", 95, env=env)["context"]
     desk.work("A", 99, env=env)
     assert "bounded by the 5-hour window" in desk.ask("A", env=env)["text"]
     hold = desk.session("A")["hold"]
     assert runs.passes_with_time(hold["reason"], hold["window"])
 
-    told = Desk().work("B", 80, env=HEADLESS | env)["context"]
+    desk = Desk()
+    told = [desk.work("B", used, env=HEADLESS | env) for used in range(70, 80)][-1]["context"]
     assert "reserve is nearer, where paced pauses and then resumes | tier HIGH" in told
 
 
@@ -271,3 +274,38 @@ def test_a_background_session_that_is_woken_keeps_the_budget_set_by_hand():
     desk.work("A", 10, env=env | {"CLAUDE_PID": "1"})
     desk.call("budget", spec="$0.55", session="A")
     assert run_out(desk, "A", env | {"CLAUDE_PID": "2"}) == 5
+
+
+def test_rates_that_are_still_a_guess_set_no_tier():
+    assert Desk().work("A", 5, env={"PACED_BUDGET": "$100"})["context"].endswith("tier HIGH")
+
+
+def test_a_large_pool_makes_nobody_queue():
+    desk, env = Desk(), HEADLESS | {"PACED_POOL": "p"}
+    desk.respond("meter", 5)
+    desk.call("budget", spec="$1000", pool="p")
+    assert {desk.ask(f"s{number}", env=env)["action"] for number in range(30)} == {"go"}
+
+
+def test_releasing_a_spent_budget_says_what_does_lift_it():
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"}
+    run_out(desk, "A", env)
+    answer = desk.call("release", session="A")
+    assert answer["sessions"] == [] and "Released" not in answer["text"]
+    assert "`paced budget --session A SPEC` starts it afresh" in answer["text"]
+
+
+def test_a_held_subagents_cache_lasts_five_minutes_and_costs_a_quarter_more_to_write():
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"}
+    usage = {"promptCache": {"ttl": "1h"}}
+    for agent in ("main", "helper"):
+        desk.ask("A", agent, env, model="m")
+        tokens = {"cache_read_input_tokens": 200_000}
+        desk.call("report", env, session="A", agent=agent, request=desk.request, model="m", tokens=tokens)
+    desk.now += 600
+    main, helper = (
+        desk.call("admit", env, session="A", agent=agent, request="next", model="m", usage=usage)
+        for agent in ("main", "helper")
+    )
+    assert (main["action"], helper["action"]) == ("go", "wait")
+    assert desk.state.waiting["A/helper"].cold_usd == pytest.approx(200_000 * 1.25 * 5e-6)

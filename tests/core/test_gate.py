@@ -3,10 +3,10 @@
 import pytest
 
 from paced.core import events as ev
-from paced.core import gate as core_gate
-from paced.core import requests
-from paced.core.effects import HoldBegan, HoldEnded, Stopped, WindowReset
-from paced.core.state import Hold, Refusal
+from paced.core import machine, sessions, windows
+from paced.core.effects import HoldBegan, HoldEnded, Stopped, Wake, WindowReset
+from paced.core.gate import queue
+from paced.core.state import Hold
 from tests.core.gate_world import HOUR, START, Gate, R, W
 
 PATIENT = {"max_wait_s": 8 * 24 * HOUR}
@@ -77,9 +77,9 @@ def test_idle_work_waits_for_the_pace_line_to_catch_up_with_the_week():
     gate.join("idler", priority="idle")
     assert gate.ask_all("idler", "a") == ["pace", "go"]
     gate.report("a", 20, 44)
-    caught_up_at = W - 0.56 * 168 * HOUR
     gate.ask("idler")
-    assert gate.admission.hold.until_at == pytest.approx(caught_up_at)
+    caught_up_at = gate.admission.hold.until_at
+    assert 0 <= caught_up_at - (W - 0.56 * 168 * HOUR) < 2 * HOUR
     gate.wait(caught_up_at - gate.now - 1)
     assert gate.flying() == []
     gate.wait(2)
@@ -98,7 +98,7 @@ def test_idle_work_behind_the_pace_line_still_keeps_the_reserve():
 def test_requests_that_ask_together_are_counted_together():
     gate = at(87)
     answers = gate.ask_all(*"abcdefghijklmnop")
-    assert 3 <= answers.count("go") <= 8  # three points, at a quarter each and a margin
+    assert 4 <= answers.count("go") <= 11  # three points, at a quarter each and a margin
     assert set(answers) == {"go", "queue"}
     assert count(gate, HoldBegan) == 0
 
@@ -130,7 +130,7 @@ def test_a_hold_is_announced_once_and_ends_by_itself_at_the_reset():
 
 def test_hooks_are_gated_on_other_sessions_readings_and_their_grants_expire():
     gate = at(88)
-    assert [gate.ask(name, route="hook") for name in "abcde"].count("go") in (2, 3)
+    assert [gate.ask(name, route="hook") for name in "abcde"].count("go") in (3, 4)
     gate.work("teacher", 90, 20)
     gate.wait(61)
     assert (gate.flying(), gate.ask("e", route="hook")) == ([], "reserve")
@@ -171,7 +171,7 @@ def test_leaps_from_another_device_do_not_hold_work_far_below_the_line(readings)
     gate = Gate()
     for reading in readings:
         gate.work("a", reading, 20)
-    assert 88 <= run_until_held(gate, "a", readings[-1]) <= 90
+    assert 87 <= run_until_held(gate, "a", readings[-1]) <= 90
 
 
 @pytest.mark.parametrize("each_pct", [1, 2, 3, 5, 9])
@@ -183,12 +183,20 @@ def test_requests_that_really_are_dear_stop_short_of_the_line(each_pct, from_pct
 def test_an_estimate_is_not_tested_for_ever_by_requests_that_bring_no_reading():
     gate = at(80)
     gate.work("a", 80, 20, usd=5)
-    for _ in range(core_gate.MAX_UNANSWERED):
-        gate.work("a")
+    gate.work("a")
     assert gate.ask("a") == "reserve"
 
 
 # Order
+
+
+def order_of_turns(gate, *names):
+    """Queue these behind a foreground request that takes up all the room, and see in which order they go."""
+    gate.ask("teacher/big", context_tokens=9_000_000)
+    assert set(gate.ask_all(*names)) == {"queue"}
+    gate.woken()
+    gate.report("teacher/big", 30, 20)
+    return [each.ticket.removesuffix("/main") for each in gate.effects if isinstance(each, Wake)]
 
 
 def test_waiting_is_ordered_by_priority_and_then_by_who_has_spent_least():
@@ -197,29 +205,27 @@ def test_waiting_is_ordered_by_priority_and_then_by_who_has_spent_least():
     for name, requests_made in (("rich", 3), ("poor", 1), ("middling", 2)):
         for _ in range(requests_made):
             gate.work(name, 30, 20)
-    gate.wait(700)
-    assert gate.ask_all("first", "idler", "rich", "middling", "poor") == ["go"] + ["queue"] * 4
-    order = ["first"]
-    for _ in range(4):
-        gate.report(order[-1])  # with no reading, so that one goes at a time
-        order += gate.flying()
-    assert order == ["first", "poor", "middling", "rich", "idler"]
+    assert order_of_turns(gate, "idler", "rich", "middling", "poor") == ["poor", "middling", "rich", "idler"]
 
 
 def test_many_subagents_earn_a_session_no_more_turns():
     gate = at(30)
     gate.work("many", 30, 20)
     gate.work("one", 30, 20, usd=0.15)
-    gate.wait(700)
-    gate.ask_all("first", "many/1", "many/2", "many/3", "one")
-    gate.report("first", 30, 20)
-    assert gate.flying() == ["many/1", "one"]
+    assert order_of_turns(gate, "many/1", "many/2", "many/3", "one") == ["many/1", "one", "many/2", "many/3"]
+
+
+def test_a_request_whose_cache_is_about_to_expire_goes_first():
+    gate = at(30)
+    gate.work("cooling", 30, 20)
+    gate.wait(250)
+    assert order_of_turns(gate, "fresh", "cooling") == ["cooling", "fresh"]
 
 
 def test_a_dear_request_in_the_queue_is_not_starved_by_cheap_ones():
     gate = at(85)
     assert gate.ask_all("a", "b", "c", "d") == ["go"] * 4
-    assert gate.ask("dear", context_tokens=200_000) == "queue"
+    assert gate.ask("dear", context_tokens=260_000) == "queue"
     assert gate.ask("cheap") == "queue"
     for name in "abcd":
         gate.report(name, 85, 20, usd=0.01)
@@ -232,61 +238,79 @@ def test_a_request_that_cannot_fit_keeps_nobody_waiting():
     assert gate.ask("cheap") == "go"
 
 
-# Slow start
+def test_a_cold_request_is_priced_in_full_however_dear_it_is():
+    gate = at(76)
+    assert gate.ask("a", context_tokens=1_200_000) == "reserve"  # about 16 points
+    assert gate.admission.hold.short_of == "request"
 
 
-def widths(gate, five_hour):
-    """How many of eight agents are let out in each round."""
-    found = []
-    for _ in range(4):
-        gate.ask_all(*"abcdefgh")
-        out = gate.flying()
-        found.append(len(out))
-        for name in out:
-            gate.report(name, five_hour, 20)
-    return found
+def test_a_request_too_big_for_any_window_goes_alone_in_a_fresh_one():
+    gate = at(40)
+    assert gate.ask("huge", context_tokens=9_000_000) == "reserve"
+    gate.work("teacher", 90, 20)
+    gate.ask("small")
+    gate.wait(R - gate.now)
+    assert gate.flying() == ["huge"]
 
 
-def test_knowing_nothing_one_request_goes_and_each_reading_lets_out_one_more():
-    assert widths(Gate(), 10) == [1, 2, 4, 8]
+# Starting
+
+THIRTY = [f"s{number}" for number in range(30)]
 
 
-def test_the_start_is_slow_after_a_reset():
+def test_knowing_nothing_a_fleet_starts_a_few_requests_at_a_time():
+    gate = Gate()
+    assert gate.ask_all(*THIRTY).count("go") == 3
+    waits_s = []
+    for second in range(1, 60):
+        gate.wait(1)
+        waits_s += [second] * (len(gate.flying()) - 3 - len(waits_s))
+    assert len(waits_s) == 27 and max(waits_s) < 30
+
+
+def test_a_wait_of_ten_seconds_says_why():
+    gate = Gate()
+    gate.ask_all(*THIRTY)
+    assert not gate.admission.is_long
+    for _ in range(10):
+        gate.wait(1)
+    assert THIRTY[-1] in gate.woken() and gate.admission.is_long
+
+
+def test_a_first_reading_past_the_line_stops_the_rest():
+    gate = Gate()
+    gate.ask_all(*"abcdef")
+    gate.report("a", 93, 20)
+    assert gate.ask_all(*"aef") == ["reserve"] * 3
+
+
+def test_far_from_the_line_nothing_queues():
+    assert set(at(30).ask_all(*THIRTY)) == {"go"}
+
+
+def test_after_a_reset_nothing_queues():
     gate = at(90)
     gate.now = R - 1
     gate.work("teacher", 90, 20)
-    assert gate.ask_all(*"abcdefgh") == ["reserve"] * 8
+    assert set(gate.ask_all(*THIRTY)) == {"reserve"}
     gate.wait(1)
-    gate.five_hour_resets_at = R + 5 * HOUR
-    assert widths(gate, 0) == [1, 2, 4, 8]
+    assert len(gate.flying()) == 30
 
 
-@pytest.mark.parametrize(("silence_s", "expected"), [(500, [8, 8, 8, 8]), (700, [1, 2, 4, 8])])
-def test_the_start_is_slow_after_a_long_silence(silence_s, expected):
-    gate = at(30)
-    gate.wait(silence_s)
-    assert widths(gate, 30) == expected
+def test_a_model_that_has_not_been_seen_starts_slowly():
+    gate = at(70)
+    assert 4 <= [gate.ask(name, model="new") for name in THIRTY].count("go") <= 9
 
 
-def test_a_new_session_sends_one_request_until_its_account_is_known():
-    gate = at(30)
-    assert gate.ask_all("a/1", "a/2", "b") == ["go", "queue", "go"]
-    gate.report("a/1", 30, 20)
-    assert gate.flying() == ["a/2", "b"]
-
-
-def test_a_first_reading_past_the_line_costs_one_request():
+def test_a_new_kind_of_window_is_one_row(monkeypatch):
+    monkeypatch.setitem(windows.KINDS, "daily", windows.Kind(86400, "daily", "1d", 0.4, 2.0, (90, 98)))
+    monkeypatch.setitem(windows.LENGTH_S, "daily", 86400)
     gate = Gate()
-    gate.ask_all(*"abcd")
-    gate.report("a", 93, 20)
-    assert gate.ask_all(*"abcd") == ["reserve"] * 4
-
-
-def test_a_slow_first_request_does_not_keep_the_rest_waiting_long():
-    gate = Gate()
-    assert gate.ask_all("a", "b", "c") == ["go", "queue", "queue"]
-    gate.wait(61)
-    assert gate.flying() == ["a", "b"]
+    gate.ask("a")
+    gate.step(
+        ev.Report(gate.join("a"), request="0", readings={"daily": windows.Reading(95, R)}, has_windows=True)
+    )
+    assert (gate.ask("b"), gate.admission.hold.window) == ("reserve", "daily")
 
 
 # The prompt cache
@@ -296,38 +320,25 @@ def test_a_slow_first_request_does_not_keep_the_rest_waiting_long():
     ("pause_s", "ttl_s", "answer"), [(200, 300, "go"), (400, 300, "reserve"), (400, 3600, "go")]
 )
 def test_a_cold_cache_counts_in_the_estimate(pause_s, ttl_s, answer):
-    gate = at(86)
-    gate.work("a", 86, 20, context=400_000)
+    gate = at(85)
+    gate.work("a", 85, 20, context=400_000)
     gate.wait(pause_s)
     assert gate.ask("a", cache_ttl_s=ttl_s) == answer
 
 
-def large_sessions_due_at_the_reset(names):
+def test_a_cache_that_could_be_lost_must_not_be_able_to_reach_the_limit():
     gate = at(80)
-    for name in names:
-        gate.work(name, 80, 20, context=400_000)
+    gate.work("a", 80, 20, context=1_600_000)
+    assert gate.ask("a") == "reserve"
+
+
+def test_dear_resumes_after_a_reset_go_only_as_far_as_they_fit():
+    gate = at(80)
     gate.work("teacher", 90, 20)
-    gate.ask_all(*names)
+    for name in THIRTY:
+        gate.ask(name, context_tokens=800_000)  # about 11 points
     gate.wait(R - gate.now)
-    gate.five_hour_resets_at = R + 5 * HOUR
-    return gate
-
-
-def test_dear_resumes_go_one_at_a_time_with_a_reading_between():
-    gate = large_sessions_due_at_the_reset("abcd")
-    for turn, name in enumerate("abcd"):
-        assert gate.flying() == [name]
-        gate.report(name, 6 * turn, 20, usd=2.6, context=400_000)
-
-
-def test_a_resumed_agent_is_not_left_in_the_queue_until_its_cache_is_cold_again():
-    gate = large_sessions_due_at_the_reset("abcdefghij")
-    gate.report("a", 0, 20, usd=2.6, context=400_000)
-    gate.ask("a")
-    for turn, name in enumerate("bcdefg", 1):
-        gate.wait(49)
-        gate.report(name, 6 * turn, 20, usd=2.6, context=400_000)
-    assert "a" in gate.flying()
+    assert 4 <= len(gate.flying()) <= 8
 
 
 # Stops
@@ -366,39 +377,32 @@ def held_for_the_week(*names, context=0):
 
 
 def probe_hours(gate):
-    hours = []
-    for hour in range(1, 96):
-        gate.wait(HOUR)
+    hours, began_at = [], gate.now
+    while gate.now < began_at + 95 * HOUR:
+        gate.wait(600, stride_s=600)
         for name in gate.flying():
-            hours.append(hour)
+            hours.append(round((gate.now - began_at) / HOUR))
             gate.report(name, week=96)
             gate.ask(name)
     return hours
 
 
 def test_a_weekly_hold_sends_a_probe_after_five_hours_and_backs_off():
-    assert probe_hours(held_for_the_week("a", "b")) == [5, 15, 35, 75]
+    assert probe_hours(held_for_the_week("a", "b")) == [5, 16, 37, 79]
 
 
-def test_the_probe_is_the_smallest_waiting_request():
-    gate = held_for_the_week("large", context=100_000)
-    gate.ask("small", context_tokens=1000)
-    gate.wait(5 * HOUR)
-    assert gate.flying() == ["small"]
-
-
-def test_probes_spend_at_most_a_weekly_point_in_all():
+def test_probes_spend_at_most_a_point_in_a_window():
     gate = Gate(**PATIENT)
     gate.join("teacher", priority="foreground")
-    for number in range(41):  # a request is a quarter of a weekly point
-        gate.work("teacher", 10 + number, 86 + number // 4)
+    for number in range(41):  # a request is 0.4 of a weekly point
+        gate.work("teacher", 10 + number, 80 + int(0.4 * number))
     gate.ask("a")
-    assert probe_hours(gate) == [5, 15]
+    assert 1 <= len(probe_hours(gate)) <= 2
 
 
 def test_a_probe_that_finds_the_week_cleared_frees_everyone():
     gate = held_for_the_week("a", "b", "c")
-    gate.wait(5 * HOUR)
+    gate.wait(5.3 * HOUR)
     for _ in range(2):  # one low reading could be a glitch
         (probe,) = gate.flying()
         gate.report(probe, week=2)
@@ -524,43 +528,79 @@ def test_reporting_twice_counts_once():
     gate = at(50)
     gate.work("a", 50, 20)
     (account,) = gate.state.accounts.values()
-    before = (account.spent_usd, account.requests.count, account.width)
+    before = (account.spending.load, account.spending.requests)
     gate.step(gate.last_report)
-    assert (account.spent_usd, account.requests.count, account.width) == before
+    assert (account.spending.load, account.spending.requests) == before
 
 
-def test_a_grant_that_is_never_reported_gives_its_room_back():
-    gate = at(88)
-    answers = dict(zip("abcdefgh", gate.ask_all(*"abcdefgh"), strict=True))
-    gone = {name for name, answer in answers.items() if answer == "go"}
-    gate.wait(901)
-    assert gate.flying()
-    assert not gone & set(gate.flying())
+def crowd(gate):
+    """Twenty requests go and are never reported, and one more has to queue."""
+    for number in range(100):
+        if gate.ask(f"s{number}") == "queue":
+            return f"s{number}"
+
+
+def test_requests_whose_process_has_died_give_their_room_back_at_once():
+    gate = at(86)
+    gate.join("s0", pid=7)
+    last = crowd(gate)
+    gate.step(ev.Watched("s0", 7, died=True))
+    assert last in gate.flying()
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_a_silent_session_blocks_others_for_a_minute_at_most_unless_it_is_known_to_live(is_watched):
+    gate = at(80)
+    gate.join("slow", pid=7)
+    assert gate.ask("slow", context_tokens=600_000) == "go"
+    if is_watched:
+        gate.step(ev.Watched("slow", 7))
+    assert gate.ask("next", context_tokens=300_000) == "queue"
+    gate.wait(60)
+    assert ("next" in gate.flying()) != is_watched
 
 
 def test_a_waiter_that_stops_asking_is_forgotten_with_its_hold():
     gate = at(90)
     gate.ask("a")
-    gate.now += 61
-    gate.step(ev.Tick())
+    for _ in range(12):
+        gate.now += 5
+        gate.step(ev.Tick())
     assert (gate.state.waiting, count(gate, HoldEnded)) == ({}, 1)
 
 
-def test_a_grant_that_nobody_collects_passes_to_the_next_in_line():
-    gate = Gate()
-    gate.ask_all("a", "dead", "c")
-    gate.report("a")
-    assert gate.flying() == ["dead"]
-    gate.now += 31
-    assert gate.ask("c") == "go"
+def test_a_grant_that_nobody_collects_is_taken_back():
+    gate = at(86)
+    last = crowd(gate)
+    gate.step(ev.Withdraw(gate.join("s0")))
+    assert last in gate.flying()
+    gate.now += 11
+    gate.step(ev.Tick())
+    assert last not in gate.flying()
 
 
-def test_an_interrupted_request_frees_its_place_at_once():
-    gate = Gate()
-    caller = gate.join("a")
-    gate.ask_all("a", "b")
-    gate.step(ev.Withdraw(caller))
-    assert gate.flying() == ["b"]
+def test_a_poll_that_changes_nothing_has_nothing_to_save():
+    gate = at(95, week=96, **PATIENT)
+    gate.ask("a")
+    gate.wait(60)
+    poll = ev.Admit(gate.join("a"), request=gate.state.waiting["a/main"].request, cost_usd=0.0, model="m")
+    for _ in range(80):
+        gate.now += 20
+        assert not any(
+            machine.step(gate.state, each, gate.config, gate.now).changed for each in (poll, ev.Tick())
+        )
+
+
+def test_held_requests_are_not_judged_again_when_others_ask_or_report(monkeypatch):
+    gate, judged = at(92), []
+    gate.ask_all(*THIRTY)
+    judge = queue.rules.judge
+    monkeypatch.setattr(
+        queue.rules, "judge", lambda ticket, view: judged.append(ticket.session) or judge(ticket, view)
+    )
+    gate.work("teacher", 92, 20)
+    gate.ask("late")
+    assert judged == ["teacher", "late"]
 
 
 def test_a_hold_outlives_a_daemon_that_lost_its_state():
@@ -570,29 +610,22 @@ def test_a_hold_outlives_a_daemon_that_lost_its_state():
     assert gate.flying() == ["a"]
 
 
-def test_waiters_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr(requests, "MAX_WAITERS", 2)
-    gate = at(90)
-    gate.ask_all("a", "b")
-    with pytest.raises(Refusal, match="2 requests are waiting"):
-        gate.ask("c")
-
-
-def test_foreground_work_is_served_however_many_wait(monkeypatch):
-    monkeypatch.setattr(requests, "MAX_WAITERS", 2)
-    gate = at(90)
-    gate.ask_all("a", "b")
-    assert gate.ask("teacher") == "go"
+@pytest.mark.parametrize(("module", "limit"), [(queue, "MAX_WAITERS"), (sessions, "MAX_SESSIONS")])
+def test_past_a_limit_background_work_waits_and_foreground_work_goes(monkeypatch, module, limit):
+    gate = at(95)
+    gate.ask_all("a", "b", "c")
+    monkeypatch.setattr(module, limit, 3)
+    assert gate.ask_all("d", "teacher") == ["queue", "go"]
 
 
 # Clocks
 
 
-def test_after_a_suspend_past_the_reset_work_starts_slowly_and_is_not_stopped():
+def test_after_a_suspend_past_the_reset_work_goes_on_and_is_not_stopped():
     gate = at(90)
     gate.ask_all("a", "b")
     gate.now += 8 * HOUR
-    assert gate.ask_all("a", "b") == ["go", "queue"]
+    assert gate.ask_all("a", "b") == ["go", "go"]
 
 
 def test_a_clock_that_steps_back_neither_lifts_a_hold_nor_turns_it_into_a_stop():

@@ -11,7 +11,7 @@ def heard(desk, *figures, week=None, env=TERMINAL, agent="main", gap_s=60):
         desk.now += gap_s
         if env is TERMINAL:
             desk.call("hook", payload={"session_id": "A", "hook_event_name": "SessionStart"})
-            desk.state.sessions["A"].prompted_at = desk.now
+            desk.state.sessions["A"].orders.prompted_at = desk.now
         found.append(desk.work("A", figure, week, env=env, agent=agent)["context"])
     return [text for text in found if text]
 

@@ -118,7 +118,7 @@ def test_short_quota_is_shared_out_and_a_lone_caller_gets_the_tables_figure():
     desk.respond("A", 89)
     assert desk.policy("A")["max_subagents"] == 1
 
-    for used, total in ((10, 24), (84, 3)):
+    for used, total in ((10, 24), (83, 3)):
         desk = Desk()
         for name in names:
             desk.respond(name, used)

@@ -161,3 +161,93 @@ def test_releasing_one_config_directory_leaves_the_others_held():
     assert [desk.ask("A")["action"], desk.ask("B", env=work)["action"]] == ["wait", "wait"]
     desk.call("release", all=True, spend=True, own_directory=True)
     assert [desk.ask("A")["action"], desk.ask("B", env=work)["action"]] == ["go", "wait"]
+
+
+def test_a_release_lifts_only_the_hold_that_is_there():
+    desk = at(40)
+    desk.ask("A")
+    desk.call("report", HEADLESS, session="A", request=desk.request, refused=True)
+    assert desk.ask("A")["reason"] == "retry"
+    assert desk.call("release", session="A")["sessions"] == ["A"]
+    desk.work("A", 90, 30)
+    assert desk.ask("A")["reason"] == "reserve"
+
+
+def test_releasing_everyone_spends_no_reserve_unless_it_is_told_to():
+    desk = at(92)
+    assert [desk.ask(name)["reason"] for name in "AB"] == ["reserve"] * 2
+    answer = desk.call("release", all=True)
+    assert answer["sessions"] == []
+    assert all(f"Session {name} is still held until" in answer["text"] for name in "AB")
+    assert desk.ask("A")["action"] == "wait"
+    assert desk.call("release", all=True, spend=True)["sessions"][-2:] == ["A", "B"]
+    assert desk.ask("A")["action"] == "go"
+
+
+def test_a_hold_by_hand_lasts_until_it_is_released():
+    desk = at(10, max_wait_s=60)
+    desk.call("hold", all=True)
+    for _ in range(10):
+        desk.now += 20
+        assert desk.call("admit", HEADLESS, session="A", request="r")["action"] == "wait"
+
+
+def spend_until_held(desk, session, used_pct, agent="main"):
+    while desk.ask(session, agent)["action"] == "go":
+        used_pct += 0.25
+        desk.report(session, int(used_pct), 30, agent=agent)
+    return used_pct
+
+
+def test_a_lease_keeps_its_room_from_others_and_its_holder_can_spend_it():
+    desk = at(70)
+    assert desk.call("acquire", {"CLAUDE_CODE_SESSION_ID": "boss"}, agents=5)["granted"] == 5
+    used_pct = spend_until_held(desk, "other", 70)
+    assert 78.5 <= used_pct <= 80.25
+    assert "is leased to other agents" in desk.session("other")["hold"]["why"]
+    assert 88.5 <= spend_until_held(desk, "boss", used_pct, "helper") <= 90.25
+
+
+def test_the_runs_that_a_script_starts_spend_its_lease():
+    desk = at(80)
+    desk.work("earlier", 80, 30)
+    assert desk.call("acquire", agents=4)["granted"] == 4
+    used_pct = spend_until_held(desk, "earlier", 80)
+    assert used_pct <= 82.25
+    for number in range(4):
+        before_pct, used_pct = used_pct, spend_until_held(desk, f"run{number}", used_pct)
+        assert 1.25 <= used_pct - before_pct <= 2.75
+
+
+def test_spend_comes_off_a_lease():
+    desk, boss = at(50), {"CLAUDE_CODE_SESSION_ID": "boss"}
+    assert desk.call("acquire", boss, agents=10)["granted"] == 10
+    for quarter in range(201, 281):
+        desk.work("boss", quarter // 4, 30, agent=f"helper{quarter % 10}")
+    assert desk.call("acquire", boss, agents=20)["granted"] in (9, 10)
+
+
+def test_a_lease_respects_its_callers_own_reserve():
+    assert at(75).call("acquire", {"PACED_RESERVE": "30"}, agents=9)["granted"] == 0
+
+
+def test_a_plan_with_only_a_week_gets_a_verdict_leases_fairness_and_advice():
+    desk = at(None, 6)
+    assert desk.call("verdict")["verdict"] == "GO"
+    assert desk.call("acquire", agents=20, ttl_s=1)["granted"] == 20
+    desk.respond("meter", None, 76)
+    for quarter in range(4 * 76, 4 * 84):
+        assert desk.work("rich", None, quarter // 4)["context"] is None
+    assert 6.5 <= desk.session("rich")["spent_pct"] <= 9.5
+    assert "weekly window is at 89%" in desk.work("poor", None, 89)["context"]
+    assert "7d" in desk.push("meter") and "5h" not in desk.push("meter")
+
+
+def test_a_hold_on_an_estimate_does_not_claim_that_the_reserve_is_reached():
+    desk = Desk()
+    for used in range(71, 82):
+        desk.work("A", used, 30)
+    text = desk.call("admit", HEADLESS, session="B", request="r", usage={"context": {"tokens": 90_000}})[
+        "text"
+    ]
+    assert "the next request would not fit" in text and "(81% used)" in text and "reached" not in text

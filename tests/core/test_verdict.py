@@ -31,11 +31,11 @@ def verdict(five_hour=None, week=None, env=None):
         ((55, 2.5 * HOUR), None, "PACE"),
         ((9, 4.7 * HOUR), None, "GO"),
         (None, None, "NO-DATA"),
-        (None, (30, DAY), "NO-DATA"),
+        (None, (30, DAY), "GO"),
         (None, (99, DAY), "STOP"),
         ((10, 3 * HOUR), (98, HOUR), "STOP"),
         ((10, 3 * HOUR), (98, 600), "PACE"),
-        ((10, 3 * HOUR), (97, HOUR), "GO"),
+        ((10, 3 * HOUR), (97, HOUR), "PACE"),  # background work would be held
         ((10, 3 * HOUR), (90, 4 * HOUR), "PACE"),
         ((10, 3 * HOUR), (89, 4 * HOUR), "GO"),
         ((10, 3 * HOUR), (49, 6 * DAY), "GO"),

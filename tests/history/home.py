@@ -14,7 +14,7 @@ from paced.core import machine
 from paced.core.config import Config
 from paced.core.events import Caller, Push
 from paced.core.state import Moment, State
-from paced.core.window import FIVE_HOUR, SEVEN_DAY, Reading
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, Reading
 from paced.history import archive, database, report, writer
 from tests.harness.waiting import DEADLINE_S, wait_until
 

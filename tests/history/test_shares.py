@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from paced.core.window import SEVEN_DAY
+from paced.core.windows import SEVEN_DAY
 from tests.history.home import DAY, HOUR, MINUTE, R, T
 
 

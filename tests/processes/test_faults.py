@@ -177,11 +177,11 @@ def test_a_damaged_state_file_is_set_aside_and_never_deleted(home, content):
     home.serve()
     (aside,) = home.folder.glob("state.json.corrupt-*")
     assert aside.read_bytes() == before and aside.name in home.faults()["state.corrupt"]
-    assert home.state()["format"] == 1
+    assert home.state()["format"] == 2
 
 
 def test_a_state_file_of_a_newer_format_is_left_untouched(home):
-    before = home.write(home.folder / "state.json", {"format": 2, "state": "anything"}).read_bytes()
+    before = home.write(home.folder / "state.json", {"format": 3, "state": "anything"}).read_bytes()
     refused = home.run("paced serve")
     assert refused.returncode == 1 and "upgrade paced" in refused.stderr
     assert goes_on(home.run("paced-client hook", hook_input("a", "SessionStart")))
@@ -237,7 +237,7 @@ def test_a_hold_stands_while_the_daemon_is_stopped_and_can_still_be_released(ser
     hook = served.held_hook(before="from paced_client import holding\nholding.POLL_S = 0.2")
     with served.stalled():
         assert stays_held(hook, 3)
-        assert served.run("paced release").returncode == 0
+        assert served.run("paced release --spend").returncode == 0
         assert goes_on(hook)
     wait_until(lambda: served.session("worker")["state"] != "held")
 

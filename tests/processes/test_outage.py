@@ -136,7 +136,7 @@ def test_a_hold_outlives_the_daemon_and_lifts_on_release(home, orphaned_hold):
 def test_a_hold_passes_back_to_the_daemon_when_it_returns(home, orphaned_hold):
     home.serve()
     assert stays_held(orphaned_hold) and home.session("worker")["state"] == "held"
-    home.call("release", all=True)
+    home.call("release", session="worker")
     assert goes_on(orphaned_hold)
 
 
@@ -155,11 +155,11 @@ def test_a_hold_stands_even_if_the_state_file_is_damaged_too(served, by_hand):
         (served.folder / "state.json").write_text("{")
         served.crash()
     assert stays_held(hook)
-    served.run("paced release")
+    served.run("paced release --spend")
     assert goes_on(hook)
 
 
-@pytest.mark.parametrize(("pct", "granted"), [(10, 1), (86, 0), (None, 0)])
+@pytest.mark.parametrize(("pct", "granted"), [(10, 1), (86, 0), (None, 1)])
 def test_acquire_grants_at_most_one_and_only_on_go(home, pct, granted):
     home.bridge(pct)
     answer = home.run("paced-client acquire --agents 5 --json")

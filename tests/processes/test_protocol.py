@@ -115,7 +115,7 @@ def test_params_may_be_positional_or_absent(send):
 
 def test_a_bug_is_an_internal_error_that_leaves_a_trace_and_quotes_nothing():
     with Home() as home:
-        home.serve(before="from paced.core import policy\npolicy.others_working = lambda *a: int('secret')")
+        home.serve(before="from paced.words import policy\npolicy.render = lambda *a: int('secret')")
         (reply,) = home.exchange(request("policy"))
         assert outline(reply) == (1, -32603)
         assert home.faults()["policy"].startswith("ValueError")

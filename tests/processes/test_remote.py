@@ -118,7 +118,7 @@ def test_a_hold_stands_when_the_link_drops_whatever_the_box_itself_has_read(serv
     assert stays_held(hook, 2)
     box.link()
     assert stays_held(hook)
-    served.call("release", all=True)
+    served.call("release", session="worker")
     assert goes_on(hook)
 
 
@@ -141,7 +141,12 @@ def test_a_cut_off_hold_ends_at_the_deadline_that_it_was_given(box):
     box.bridge(30, "worker")
 
     def ask(until_at):
-        params = {"session": "worker", "request": "r", "known": "reserve", "held_until_at": until_at}
+        params = {
+            "session": "worker",
+            "request": str(until_at),
+            "known": "reserve",
+            "held_until_at": until_at,
+        }
         call = json.dumps({"method": "admit", "params": params})
         return box.run("paced-client call", call, **BACKGROUND).json()["result"]["action"]
 

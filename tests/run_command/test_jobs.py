@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from paced.core.runs import Resume
+from paced.core.gate.runs import Resume
 from tests.harness import is_running, wait_until
 
 SESSION = "0a1b2c3d-0000-4000-8000-000000000000"

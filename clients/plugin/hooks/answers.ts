@@ -1,27 +1,32 @@
-// What the daemon answers the mod. paced/rpc/shapes.py is the authority.
+// What the daemon answers the mod. `python docs/make_api.py` writes this from the method table.
 
 export const EFFORTS = ['low', 'medium', 'high', 'xhigh', 'max'] as const
-export type Effort = (typeof EFFORTS)[number]
+export const OUTAGE_S = 60
 
-export type Link = { off: boolean; socket: string; env: Record<string, string> }
+export type Told = {
+  retry?: boolean
+  refusal?: string | null
+  context?: string | null
+  status?: string | null
+  note?: string | null
+  end_run?: boolean
+  budgeted?: boolean
+}
 
 export type Admitted = {
-  action: 'go' | 'wait' | 'stop'
-  reason?: string | null
+  action: 'go' | 'stop' | 'wait'
+  reason?: 'budget' | 'limit' | 'manual' | 'no_meter' | 'no_pool' | 'pace' | 'queue' | 'reserve' | 'retry' | null
   until_at?: number | null
   text?: string | null
   question?: string | null
-  effort_cap?: Effort | null
+  effort_cap?: 'high' | 'low' | 'max' | 'medium' | 'xhigh' | null
 }
 
-export type Told = {
-  retry: boolean
-  refusal: string | null
-  context: string | null
-  status: string | null
-  note: string | null
-  end_run: boolean
-  budgeted: boolean
+export type CommandAnswer = {
+  failed?: boolean
+  task?: string | null
+  status?: string | null
+  budgeted?: boolean
+  text: string
+  warning?: string | null
 }
-
-export type CommandAnswer = { text: string; failed: boolean; task: string | null; status: string | null; budgeted: boolean }

@@ -2,12 +2,14 @@
 // carries out the answer. Every decision and nearly every sentence is the daemon's.
 import type { EngineInterface, On, TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code'
 
-import { type Admitted, type CommandAnswer, EFFORTS, type Link, type Told } from './answers'
+import { type Admitted, type CommandAnswer, EFFORTS, OUTAGE_S, type Told } from './answers'
+import { isOff } from './off'
+
+type Link = { off: boolean; socket: string; env: Record<string, string> }
 
 const POLL_S = 20
 const SOCKET_PATIENCE_MS = 1000
 const FALLBACK_PATIENCE_MS = 15_000
-const HELD_TRIES = 3 // one failed poll must not end a hold
 const PEOPLE = ['composer', 'bridge', 'slack-ping']
 const [STOP, SPEND] = ['Stop here', 'Spend the reserve'] // a stray Enter takes the first
 const UNENFORCED = '[paced] Stopped: the budget cannot be enforced, because paced does not answer. Run `paced doctor`.'
@@ -144,7 +146,7 @@ export function registerGate(on: On) {
     const args = e.args.replace(/\p{Surrogate}/gu, '\ufffd') // half an emoji is not valid in the daemon's JSON
     const answer = await call<CommandAnswer>($, 'command', { args, can_submit: isInteractive })
     if (!answer) return { text: 'paced does not answer. Run `paced doctor`.', isTextDisplayOnly: true, exitCode: 1 }
-    isBudgeted = answer.budgeted
+    isBudgeted = answer.budgeted === true
     showStatus($, answer.status)
     const { task } = answer
     // A plugin's own prompt skips its `prompt.submit` hook, so the budget's protocol goes with the command.
@@ -197,11 +199,13 @@ function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInp
 /** Ask once, or with the last answer, long-poll. If paced is broken the work goes on, unless it has a budget. */
 async function admit($: EngineInterface, about: object, last?: Admitted): Promise<Admitted> {
   const known = last && { known: last.reason, held_until_at: last.until_at, wait_s: POLL_S }
-  for (let tries = last ? HELD_TRIES : 1; tries > 0; tries--) {
+  const giveUpAt = last ? Math.min(Date.now() + OUTAGE_S * 1000, (last.until_at ?? Infinity) * 1000) : 0
+  for (;;) {
     const admitted = await call<Admitted>($, 'admit', { ...about, ...known })
     if (admitted) return admitted
+    if (Date.now() >= giveUpAt) return { action: isBudgeted ? 'stop' : 'go' }
+    await $.process.run(['/bin/sleep', '1']) // unlike `$.clock.sleep`, this takes none of the hook's own time
   }
-  return { action: isBudgeted ? 'stop' : 'go' }
 }
 
 async function report($: EngineInterface, params: object) {
@@ -240,14 +244,14 @@ async function ask($: EngineInterface, question: string) {
   isAsking = false
 }
 
-function showStatus($: EngineInterface, text: string | null) {
+function showStatus($: EngineInterface, text?: string | null) {
   if ((text ?? undefined) !== lastStatus) $.ui.status((lastStatus = text ?? undefined))
 }
 
 async function tell($: EngineInterface, method: string, params: object) {
   const told = await call<Told>($, method, params)
   if (told && method !== 'end') {
-    isBudgeted = told.budgeted
+    isBudgeted = told.budgeted === true
     showStatus($, told.status)
   }
   return told
@@ -278,7 +282,8 @@ function hello($: EngineInterface) {
   return (linking ??= runClient($, 'hello', '', 0)
     .then(out => JSON.parse(out) as Link)
     .catch(async () => {
-      isBudgeted = !(await $.env.get('PACED_OFF')) && Boolean((await $.env.get('PACED_BUDGET')) || (await $.env.get('PACED_POOL')))
+      const [budget, pool] = [(await $.env.get('PACED_BUDGET')) ?? '', (await $.env.get('PACED_POOL')) ?? '']
+      isBudgeted = !isOff(await $.env.get('PACED_OFF')) && (!/^\s*(off)?\s*$/i.test(budget) || pool.trim() !== '')
       return undefined
     }))
 }

@@ -1,35 +1,29 @@
 """The decisions of `paced run`: when a stop ends a session, what counts as a stop, and when to resume."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from paced.core.effects import Reason
 from paced.core.events import AtReserve, Caller
+from paced.core.gate.holds import REASONS
 from paced.core.state import Hold, Session
-from paced.core.window import FIVE_HOUR, PACED_WINDOWS, Reading, WindowName
+from paced.core.windows import FIVE_HOUR, SHARED_WINDOWS, Reading, WindowName
 
-LIFTED_BY_TIME: tuple[Reason, ...] = ("reserve", "limit", "pace")
 GRACE_S = 120.0  # Claude Code's own auto-continue comes about a minute after a reset
 
 
 def passes_with_time(reason: Reason, window: WindowName | None) -> bool:
     """A budget's stop does too, if it was a window that bounded it."""
-    return reason in LIFTED_BY_TIME or window is not None
-
-
-def stops_at_reserve(session: Session, hold: Hold) -> bool:
-    """A hook cannot ask, so there a run's question becomes a stop, and `paced run` asks instead."""
-    terms = session.caller.terms
-    cannot_ask = session.route == "hook" and session.caller.attended and terms.run is not None
-    return terms.at_reserve == "stop" or (
-        terms.at_reserve == "ask" and cannot_ask and hold.reason == "reserve"
-    )
+    return REASONS[reason].ends_with_time or window is not None
 
 
 def ends_when_quiet(session: Session) -> bool:
     terms, stop = session.caller.terms, session.stop
-    return bool(terms.run and terms.at_reserve in ("stop", "ask") and stop and stop.reason in LIFTED_BY_TIME)
+    return bool(
+        terms.run and terms.at_reserve in ("stop", "ask") and stop and REASONS[stop.reason].ends_with_time
+    )
 
 
 def ends_now(session: Session) -> bool:
@@ -47,7 +41,7 @@ def reached(windows: Mapping[WindowName, Reading], line_pct: float) -> list[Hold
     found = [
         Hold("reserve", name, reading.used_pct, reading.resets_at)
         for name, reading in windows.items()
-        if name in PACED_WINDOWS and reading.used_pct >= line_pct
+        if name in SHARED_WINDOWS and reading.used_pct >= line_pct
     ]
     return sorted(found, key=lambda hold: -(hold.until_at or 0))
 
@@ -68,8 +62,7 @@ def is_another_reset(until_at: float, counted_at: float, now: float) -> bool:
     return counted_at <= now < until_at
 
 
-@dataclass(slots=True)
-class Resume:
+class Resume(Struct):
     """One resume of one session. All its times are wall-clock, and it is asked again every tick."""
 
     reset_at: float

@@ -8,10 +8,10 @@ contradict it.
 import math
 from typing import Literal
 
-from paced.core import habit, ledger
 from paced.core.effects import Sampled, WindowReset
-from paced.core.state import Account, Moment, Session
-from paced.core.window import FIVE_HOUR, LENGTH_S, Reading, Window, WindowName, same_window
+from paced.core.state import Account, Habit, Mark, Moment, Session
+from paced.core.usage import habit, levels
+from paced.core.windows import LENGTH_S, SHARED_WINDOWS, Reading, Window, WindowName, same_window
 
 WELL_BELOW_PCT = 5.0
 DOUBTS_TO_DROP = 2
@@ -43,7 +43,7 @@ def merge(
     name: WindowName,
     reading: Reading,
     begun_at: float | None,
-    begun_usd: float,
+    mark: Mark,
 ) -> None:
     """Take in one current reading. `begun_at` is when its request began, or None if its age is unknown."""
     assert reading.resets_at is not None
@@ -52,7 +52,6 @@ def merge(
     window = _judge(m, account, name, reading, begun_at)
     if window is None:
         return
-    m.changed = True
     since_at, rise_pct = window.seen_at, max(0.0, reading.used_pct - window.used_pct)
     window.used_pct = max(window.used_pct, reading.used_pct)
     window.seen_at = m.now
@@ -60,14 +59,14 @@ def merge(
     if begun_at is not None:
         window.resets_at = window.ends_at = reading.resets_at
         window.doubts = 0
-        habit.observe(account.habits.setdefault(name, habit.Habit()), window, rise_pct, since_at, m.now)
-    unseen_pct = ledger.read(m, account, name, reading.used_pct, begun_at, begun_usd)
+        habit.observe(account.habits.setdefault(name, Habit()), window, rise_pct, since_at, m.now)
+    unseen_pct = levels.read(m, account, name, reading.used_pct, begun_at, mark)
     if window is not old:  # whatever a window starts with was spent before paced saw it
         rise_pct = unseen_pct = window.used_pct
     m.effects.append(
         Sampled(
             m.now, account.id, name, window.key, reading.used_pct, window.used_pct, window.ends_at,
-            rise_pct, min(unseen_pct, rise_pct), session.id, session.cost_usd,
+            rise_pct, min(unseen_pct, rise_pct), session.id, session.feed.cost_usd,
         )
     )  # fmt: skip
 
@@ -96,7 +95,6 @@ def _judge(
     # Seen "after" now: the clock stepped back, and every request would look older than the window.
     if begun_at is None or begun_at < window.seen_at <= m.now:
         return None
-    m.changed = True
     window.doubts += 1
     if window.doubts < DOUBTS_TO_DROP:
         return None
@@ -107,7 +105,7 @@ def _judge(
     window.dropped_at, window.dropped_from_pct = m.now, window.used_pct
     window.used_pct = reading.used_pct
     window.samples.clear()
-    ledger.restart(account, name, forget_rate=True)
+    levels.restart(account, name, is_replaced=True)
     return window
 
 
@@ -119,9 +117,9 @@ def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> W
 
 
 def _end(m: Moment, account: Account, window: Window, cause: Literal["clock", "replaced"]) -> None:
-    window.closed = m.changed = True
-    habit.close(account.habits.setdefault(window.name, habit.Habit()), window, m.now)
-    ledger.restart(account, window.name, forget_rate=cause == "replaced")
+    window.closed = True
+    habit.close(account.habits.setdefault(window.name, Habit()), window, m.now)
+    levels.restart(account, window.name, is_replaced=cause == "replaced")
     at = min(m.now, window.ends_at)
     m.effects.append(WindowReset(at, account.id, window.name, cause, window.used_pct))
 
@@ -134,6 +132,16 @@ def close_ended(m: Moment, account: Account) -> None:
             window.closed = False
 
 
-def five_hour_key(account: Account, now: float) -> int:
-    window = account.windows.get(FIVE_HOUR)
+def is_reported(account: Account, window: Window, now: float) -> bool:
+    """False once readings have gone on without a window that has ended, as after a change of plan."""
+    return window.is_live(now) or account.active_at <= window.ends_at + levels.GAP_S
+
+
+def shortest(account: Account, now: float) -> Window | None:
+    found = (account.windows[name] for name in SHARED_WINDOWS if name in account.windows)
+    return next((window for window in found if is_reported(account, window, now)), None)
+
+
+def shortest_key(account: Account, now: float) -> int:
+    window = shortest(account, now)
     return window.key if window and window.is_live(now) else 0

@@ -12,13 +12,15 @@ The figure is a median: as likely to be over as under.
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from paced.core.curve import Curve
-from paced.core.habit import Habit, stamina, usual_s
-from paced.core.window import FIVE_HOUR, LENGTH_S, Window
+from msgspec import Struct
+
+from paced.core.state import Habit
+from paced.core.usage.curve import Curve
+from paced.core.usage.habit import stamina, usual_s
+from paced.core.windows import FIVE_HOUR, LENGTH_S, Window
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -31,8 +33,7 @@ ROUGHLY_EVEN, EXACTLY_EVEN = 0.1, 0.025
 RECENT_S = 5 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class _Shape:
+class _Shape(Struct, frozen=True):
     """How use tends to go on in one kind of window."""
 
     early_s: float  # no figure is given before this
@@ -64,16 +65,14 @@ _WEEK = _Shape(
 )  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
+class Activity(Struct, frozen=True):
     working: int = 0
     held: int = 0
     governed: int = 0  # of those working, the ones that the gate will stop at the line
     quiet_s: float | None = None  # since any sign of local work; None when no session is known
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     state: Literal["ok", "too_early", "exhausted"]
     burn_pct_per_h: float | None = None
     expected_pct: float | None = None  # at the reset; this and its 80% band stop at 100

@@ -1,19 +1,23 @@
 """Reads a budget for the model and the user: what is left, which limit is nearer, and the tier."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from paced.core import accounts, budgets, gate, room, sessions
+from msgspec import Struct
+
+from paced.core import sessions
 from paced.core.events import BudgetSpec
+from paced.core.gate import budgets, holds
+from paced.core.gate.headroom import Headroom
+from paced.core.outlook import line
 from paced.core.state import Moment, Session
-from paced.core.window import WindowName
+from paced.core.usage import accounts, pricing
+from paced.core.windows import WindowName
 
 Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]
 CRITICAL_REQUESTS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class BudgetReading:
+class BudgetReading(Struct, frozen=True):
     """Amounts are in the unit of `spec`: dollars, or points of its window."""
 
     key: str
@@ -25,35 +29,31 @@ class BudgetReading:
     next_request: float
     tier: Tier
     stopped: bool
-    nearer: WindowName | None = None  # this window runs out before the budget does ...
-    pauses: bool = False  # ... and work waits there for the reset, instead of stopping
+    nearer: WindowName | None = None  # the window that runs out before the budget does
+    pauses: bool = False  # work waits at that window for the reset, instead of stopping
 
 
 def read(m: Moment, key: str, session: Session | None = None) -> BudgetReading:
     budget = m.state.budgets[key]
     spent, next_request = budgets.spent(m, budget), budgets.next_request(m, budget)
-    left = (
-        None
-        if budget.limit is None
-        else 0.0
-        if budget.stopped
-        else max(0.0, budget.limit - spent - next_request)
-    )
+    left = budget.limit and (0.0 if budget.stopped else max(0.0, budget.limit - spent - next_request))
     nearer, pauses = None, False
-    account = accounts.find(m, session.caller) if session and sessions.is_subscribed(session) else None
-    if session and account and left is not None:
-        gated = sessions.is_gated(m, session)
-        least = left
-        for each in room.guarded(m, session, room.rooms(m, account)):
-            headroom_pct = (sessions.line_pct(m, session) if gated else 100) - each.level_pct
-            headroom = max(
-                0.0, headroom_pct / each.pct_per_usd * budgets.per_usd(m, budget, True) - next_request
-            )
-            waits = gated and not gate.is_final(m, session, room.hold_for(m, each), m.now)
-            if headroom < least:
-                least, nearer, pauses = headroom, each.window.name, waits
+    if session and left is not None and (account := accounts.of_session(m, session)):
+        headroom, claim = Headroom(m, account), line.claim_of(m, session.caller)
+        gated, least = sessions.is_gated(m, session), left
+        for room in headroom.rooms(claim):
+            name = room.window.name
+            room_pct = room.free_alone_pct if gated else 100 - room.level_pct
+            is_known = name == budget.spec.window or room_pct <= 1 or pricing.is_learned(account, name)
+            if sessions.may_cross(m, session, name) or not is_known:
+                continue
+            in_unit = budgets.per_usd(m, budget) / pricing.pct_per_usd(account, name)
+            room_left = max(0.0, room_pct * (1.0 if name == budget.spec.window else in_unit) - next_request)
+            waits = gated and not holds.is_final(m, session, headroom.next_hold(room, claim), m.now)
+            if room_left < least:
+                least, nearer, pauses = room_left, name, waits
             if not waits:
-                left = min(left, headroom)
+                left = min(left, room_left)
     tier = _tier(left, budget.limit, next_request)
     return BudgetReading(
         key, budget.spec, budget.limit, spent, budget.spent_usd, left, next_request, tier, budget.stopped,

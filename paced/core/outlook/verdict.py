@@ -1,20 +1,18 @@
 """GO, PACE or STOP: whether a dispatcher should start more work."""
 
-import math
-from dataclasses import dataclass
 from typing import Literal
 
-from paced.core import usage
-from paced.core.forecast import Forecast
-from paced.core.state import Account, Moment
-from paced.core.window import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window
+from msgspec import Struct
+
+from paced.core.outlook.forecast import Forecast
+from paced.core.state import Hold, Moment
+from paced.core.usage.standing import Windows
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SHARED_WINDOWS, Window, WindowName
 
 Word = Literal["GO", "PACE", "STOP", "NO-DATA"]
 Cause = Literal["headroom", "reset", "hard", "soft", "overrun", "forecast", "ahead"]
 LEVELS: tuple[Word, ...] = ("GO", "PACE", "STOP")
 
-WEEK_STOP_PCT = 98.0
-WEEK_PACE_PCT = 90.0
 WEEK_AHEAD_FROM_PCT = 50.0
 WEEK_AHEAD_BY_PCT = 10.0
 EARLY_MIN = 20.0  # one point after one minute would project to 300
@@ -24,8 +22,7 @@ TREND_SAMPLES = 4
 TREND_SPAN_S = 900.0
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """What one window says."""
 
     window: Window
@@ -39,27 +36,32 @@ class Finding:
     burst: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     verdict: Word
     five_hour: Finding | None = None
     week: Finding | None = None
     week_decides: bool = False
+    hold: Hold | None = None  # the only reason why it is not GO
 
 
-def of_account(m: Moment, account: Account | None) -> Verdict:
-    windows = usage.standing(m, account, math.inf)
-    five_hour: usage.Windows = {FIVE_HOUR: windows[FIVE_HOUR]} if FIVE_HOUR in windows else {}
-    outlook = usage.forecasts(m, account, five_hour, usage.activity(m, account))
-    return decide(m, windows, outlook.get(FIVE_HOUR))
-
-
-def decide(m: Moment, windows: usage.Windows, outlook: Forecast | None) -> Verdict:
-    five_hour = _five_hour(m, windows.get(FIVE_HOUR), outlook)
-    week = _week(m, windows.get(SEVEN_DAY), five_hour)
-    if week and week.level > (five_hour.level if five_hour else 0):
+def decide(m: Moment, windows: Windows, outlook: dict[WindowName, Forecast], hold: Hold | None) -> Verdict:
+    """The worst window decides. `hold` is what would keep background work waiting, if anything."""
+    five_hour = _five_hour(m, windows.get(FIVE_HOUR), outlook.get(FIVE_HOUR))
+    longer = [
+        _week(m, windows[name], five_hour) for name in SHARED_WINDOWS if name != FIVE_HOUR and name in windows
+    ]
+    week = max(longer, key=lambda each: each.level, default=None)
+    level = five_hour.level if five_hour else 0
+    if week and week.level > level:
         return Verdict(LEVELS[week.level], five_hour, week, week_decides=True)
-    return Verdict(LEVELS[five_hour.level] if five_hour else "NO-DATA", five_hour, week)
+    if hold and not level:
+        return Verdict("PACE", five_hour, week, hold=hold)
+    has_only_week = week is not None and week.window.resets_at is not None and FIVE_HOUR not in windows
+    return Verdict(LEVELS[level] if five_hour or has_only_week else "NO-DATA", five_hour, week)
+
+
+def thresholds(m: Moment, window: Window) -> tuple[float, float]:
+    return window.kind.thresholds or (m.config.soft_pct, m.config.hard_pct)
 
 
 def minutes_left(window: Window, now: float) -> int:
@@ -108,18 +110,17 @@ def _trend(samples: list[tuple[float, float]]) -> tuple[float, float]:
     return rise / sum((minute - mean) ** 2 for minute in minutes), minutes[-1]
 
 
-def _week(m: Moment, window: Window | None, five_hour: Finding | None) -> Finding | None:
-    if window is None:
-        return None
+def _week(m: Moment, window: Window, five_hour: Finding | None) -> Finding:
     if window.resets_at is not None and m.now >= window.resets_at:
         return Finding(window, 0, "reset")
     used_pct, elapsed_pct = window.used_pct, window.elapsed_pct(m.now)
     outlasts = five_hour is None or window.ends_at > (five_hour.window.resets_at or 0.0)
     ahead = window.resets_at is not None and used_pct - elapsed_pct > WEEK_AHEAD_BY_PCT
     cause: Cause = "headroom"
-    if used_pct >= WEEK_STOP_PCT:
+    soft_pct, hard_pct = thresholds(m, window)
+    if used_pct >= hard_pct:
         cause = "hard"
-    elif outlasts and used_pct >= WEEK_PACE_PCT:
+    elif outlasts and used_pct >= soft_pct:
         cause = "soft"
     elif outlasts and used_pct >= WEEK_AHEAD_FROM_PCT and ahead:
         cause = "ahead"

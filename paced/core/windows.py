@@ -1,46 +1,70 @@
-"""A window of the allowance, and a reading of one."""
+"""The kinds of window, one window of the allowance, and a reading of one."""
 
 import math
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
-from typing import Final, Literal
 
-WindowName = Literal["five_hour", "seven_day", "model_weekly"]
-FIVE_HOUR: Final = "five_hour"
-SEVEN_DAY: Final = "seven_day"
-MODEL_WEEKLY: Final = "model_weekly"
-LENGTH_S: dict[WindowName, float] = {FIVE_HOUR: 5 * 3600, SEVEN_DAY: 7 * 86400, MODEL_WEEKLY: 7 * 86400}
-PACED_WINDOWS: tuple[WindowName, ...] = (FIVE_HOUR, SEVEN_DAY)  # the two that every request draws on
+from msgspec import Struct
 
+WindowName = str
+FIVE_HOUR, SEVEN_DAY, MODEL_WEEKLY = "five_hour", "seven_day", "model_weekly"
+WEEK_S = 7 * 86400
 SAME_WINDOW_S = 15 * 60
 MAX_SAMPLES = 600  # spread over the window's length: 30 s apart in five hours, 17 minutes in a week
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Kind(Struct, frozen=True):
+    length_s: float
+    label: str  # in a sentence
+    short: str  # in a table or on the status line
+    share: float  # its points for each five-hour point, until that is learned
+    checkpoint_pct: float  # how far before the line an agent is told to save its progress
+    thresholds: tuple[float, float] | None = None  # for PACE and STOP; None takes them from the config
+    models: tuple[str, ...] = ()  # parts of the names of the models that draw on it; empty means all
+
+    def covers(self, model: str | None) -> bool:
+        return not self.models or any(part in (model or "") for part in self.models)
+
+
+KINDS: dict[WindowName, Kind] = {  # shortest first
+    FIVE_HOUR: Kind(5 * 3600, "5-hour", "5h", 1.0, 5.0),
+    SEVEN_DAY: Kind(WEEK_S, "weekly", "7d", 0.115, 1.0, (90.0, 98.0)),
+    MODEL_WEEKLY: Kind(WEEK_S, "model weekly", "model", 0.23, 1.0, (90.0, 98.0), ("fable",)),
+}
+LENGTH_S = {name: kind.length_s for name, kind in KINDS.items()}
+SHARED_WINDOWS = tuple(name for name, kind in KINDS.items() if not kind.models)
+
+
+class Reading(Struct, frozen=True):
     used_pct: float
     resets_at: float | None  # only a monitor may leave it out
 
 
-@dataclass(slots=True)
-class Window:
+class Window(Struct):
     name: WindowName
     used_pct: float
     resets_at: float | None
     ends_at: float  # `resets_at`, unless a monitor gave none that can be used
     seen_at: float  # when a reading last confirmed `used_pct`; a repeat does not
     key: int  # the first `ends_at` heard, which names the window while its reset time wobbles
-    samples: list[tuple[float, float]] = field(default_factory=list)  # (at, used_pct), oldest first
+    samples: list[tuple[float, float]] = []  # (at, used_pct), oldest first
     doubts: int = 0  # fresh readings in a row that contradict this window
     dropped_at: float | None = None
     dropped_from_pct: float | None = None
     closed: bool = False  # its end has been announced
 
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.name]
+
     def is_live(self, now: float) -> bool:
         return now < self.ends_at
 
+    def knows_reset(self, now: float) -> bool:
+        """Whether it is live, and the time of its reset is known."""
+        return self.ends_at == self.resets_at and self.is_live(now)
+
     def elapsed_pct(self, now: float) -> float:
-        """The share of the window's time that has gone: the pace line."""
+        """The share of the window's time that has gone."""
         return min(100.0, max(0.0, 100 - 100 * (self.ends_at - now) / LENGTH_S[self.name]))
 
     def samples_between(self, from_at: float, to_at: float) -> list[tuple[float, float]]:

@@ -1,10 +1,12 @@
 """How a session should work, given what is left and how big its task is."""
 
-from dataclasses import dataclass, replace
 from typing import Literal
 
-from paced.core import leases, sessions, usage
-from paced.core.state import Account, Moment, Session
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paced.core.state import Moment
+from paced.core.usage.standing import Windows
 
 Mode = Literal["healthy", "moderate", "low", "critical"]
 TaskSize = Literal["small", "medium", "large", "open-ended"]
@@ -12,8 +14,7 @@ MODES: tuple[Mode, ...] = ("healthy", "moderate", "low", "critical")
 HEALTHY, MODERATE, LOW, CRITICAL = range(4)
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Struct, frozen=True):
     exploration: str
     max_subagents: int
     validation: str
@@ -30,8 +31,7 @@ TABLE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     mode: Mode
     rules: Rules
     most_restrictive: str | None
@@ -45,7 +45,7 @@ def _mode(remaining_pct: float) -> int:
 
 
 def decide(
-    m: Moment, windows: usage.Windows, context_left_pct: float | None, task_size: TaskSize, max_age_s: float
+    m: Moment, windows: Windows, context_left_pct: float | None, task_size: TaskSize, max_age_s: float
 ) -> Policy:
     fresh: list[tuple[str, float]] = []
     stale: list[tuple[str, float]] = []
@@ -67,28 +67,3 @@ def decide(
     if task_size == "open-ended":
         rules = replace(rules, checkpoint=True)
     return Policy(MODES[mode], rules, name_of_least, remaining_pct)
-
-
-def others_working(m: Moment, account: Account | None, session: Session | None) -> list[Session]:
-    flying = {ticket.session for ticket in m.state.flying.values()}
-    return [
-        each
-        for each in m.state.sessions.values()
-        if account and each.account == account.id and each is not session
-        if each.id in flying or sessions.is_working(m, each)
-    ]
-
-
-def share_out(
-    m: Moment, policy: Policy, account: Account, session: Session | None, others: list[Session]
-) -> Policy:
-    """Cut `max_subagents` to this session's share of the agents that still fit.
-
-    Shares add up to the allowance: what does not divide evenly goes to those who have spent least.
-    """
-    if not others:
-        return policy
-    each, extra = divmod(leases.free_agents(m, account), len(others) + 1)
-    own = (session.window_usd, session.id) if session else (0.0, "")
-    share = each + (sum((other.window_usd, other.id) < own for other in others) < extra)
-    return replace(policy, rules=replace(policy.rules, max_subagents=min(policy.rules.max_subagents, share)))

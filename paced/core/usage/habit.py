@@ -4,10 +4,9 @@ The rhythm makes time uneven. An hour in which this user usually spends double c
 sleep as almost none, so a rate per *usual second* can be carried across nights and weekends.
 """
 
-from dataclasses import dataclass, field
-
-from paced.core.curve import Curve
-from paced.core.window import FIVE_HOUR, LENGTH_S, Window
+from paced.core.state import Habit
+from paced.core.usage.curve import Curve
+from paced.core.windows import FIVE_HOUR, LENGTH_S, Window
 
 SLOT_S = 3 * 3600
 SLOTS = 7 * 86400 // SLOT_S  # counted from the epoch, so no time zone is needed
@@ -18,15 +17,6 @@ STAMINA_GAIN = 3
 STAMINA_DOUBT_S = 10 * 3600  # with this much of the past seen, it is half believed
 RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
 TELLING_PCT = 10  # a week that used less moves it less
-
-
-@dataclass(slots=True)
-class Habit:
-    past_pct: float = 0.0  # used by past windows, the older ones counting for less
-    late_pct: float = 0.0  # the part of it that came in their second halves
-    past_s: float = 0.0  # the usual seconds that they took over it
-    rhythm: list[float] = field(default_factory=list)  # by slot, with a mean of 1; empty until a week ends
-    week_pct: list[float] = field(default_factory=list)  # by slot, the rise seen in the week under way
 
 
 def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now: float) -> None:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 
-from paced.core.window import LENGTH_S, Window
+from paced.core.windows import LENGTH_S, Window
 
 
 class Curve:

@@ -1,8 +1,10 @@
 """Tells accounts apart. No payload names one, so the config directory and the weekly reset stand in."""
 
+from paced.core import sessions
 from paced.core.events import Caller, Readings
 from paced.core.state import Account, Moment, Session
-from paced.core.window import SEVEN_DAY, same_window
+from paced.core.usage import readings as merging
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName, same_window
 
 MAX_ACCOUNTS = 64
 MAX_DIRECTORIES = 64
@@ -28,6 +30,23 @@ def find(m: Moment, caller: Caller) -> Account | None:
     return next(iter(_candidates(m, caller)), None)
 
 
+def of_session(m: Moment, session: Session) -> Account | None:
+    return find(m, session.caller) if sessions.is_subscribed(session) else None
+
+
+def shortest_name(account: Account, now: float) -> WindowName:
+    window = merging.shortest(account, now)
+    return window.name if window else FIVE_HOUR
+
+
+def is_new(m: Moment, session: Session) -> bool:
+    """Whether this step has brought the first reading of the session's account."""
+    account = m.state.accounts.get(session.account or "")
+    return account is not None and any(
+        len(each.samples) == 1 and each.seen_at == m.now for each in account.windows.values()
+    )
+
+
 def ensure(m: Moment, caller: Caller) -> Account:
     return find(m, caller) or _create(m, caller)
 
@@ -41,7 +60,6 @@ def _create(m: Moment, caller: Caller) -> Account:
     ids = (f"{stem}-{int(m.now) + offset:x}" for offset in range(MAX_ACCOUNTS + 1))
     account = Account(next(each for each in ids if each not in accounts), caller.account, [caller.directory])
     accounts[account.id] = account
-    m.changed = True
     return account
 
 
@@ -68,7 +86,7 @@ def bind(m: Moment, session: Session, readings: Readings, fresh: bool) -> Accoun
     account.name = account.name or caller.account
     if caller.directory not in account.directories:
         account.directories = [*account.directories[1 - MAX_DIRECTORIES :], caller.directory]
-    session.account = account.id
+    sessions.put_on(session, account.id)
     return account
 
 
@@ -77,4 +95,4 @@ def _unsettle_siblings(m: Moment, mover: Session, left: Account) -> None:
     for ticket in m.state.waiting.values():
         sibling = m.state.sessions[ticket.session]
         if sibling.account == left.id and sibling.caller.directory == mover.caller.directory:
-            sibling.account = None
+            sessions.put_on(sibling, None)

@@ -4,15 +4,21 @@ Advice costs the tokens that it is saving, so each agent hears each band once in
 match what the gate will do: work that is about to be paused and resumed is never told to stop.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from paced.core import accounts, budgets, gate, ledger, meter, room, sessions, usage, verdict
-from paced.core.forecast import recent_rate_pct_per_s
-from paced.core.meter import BudgetReading
-from paced.core.room import Room
-from paced.core.state import Account, Agent, Moment, Session
-from paced.core.window import FIVE_HOUR, WindowName
+from msgspec import Struct
+
+from paced.core import sessions
+from paced.core.effects import Changed
+from paced.core.gate import budgets, holds, meter
+from paced.core.gate.headroom import Headroom, Room
+from paced.core.gate.meter import BudgetReading
+from paced.core.outlook import line, verdict
+from paced.core.outlook.forecast import recent_rate_pct_per_s
+from paced.core.outlook.line import Claim
+from paced.core.state import Agent, Moment, Session
+from paced.core.usage import accounts, pricing
+from paced.core.windows import FIVE_HOUR, WindowName
 
 Kind = Literal[
     "pace",  # the periodic line
@@ -27,27 +33,16 @@ Kind = Literal[
     "protocol",  # how to work under a budget
     "meter",
 ]
-URGENCY: tuple[Kind, ...] = (
-    "soft",
-    "burn",
-    "carry_on",
-    "hard",
-    "checkpoint",
-    "wrap_up",
-    "instruction",
-    "credits",
-)
+URGENCY = get_args(Kind)  # least urgent first
 
-CHECKPOINT_PCT = {"five_hour": 5.0, "seven_day": 1.0}  # how far before the line
-CHECKPOINT_ROUNDS = 2  # or this many rounds of everything in flight, if that is more
+CHECKPOINT_ROUNDS = 2  # an agent is told this many rounds of requests before the line, if that is earlier
 SOON_BACKGROUND_S = 300.0
 BURN_WALL_S = 600.0
 BURN_FROM_PCT = 50.0
 MAX_TOLD = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Advice:
+class Advice(Struct, frozen=True):
     kind: Kind
     window: WindowName | None = None
     used_pct: float | None = None
@@ -61,8 +56,8 @@ class Advice:
 def advise(m: Moment, session: Session, agent_id: str) -> tuple[Advice, ...]:
     agent = sessions.agent(session, agent_id)
     found = _about_budget(m, session, agent)
-    account = accounts.find(m, session.caller) if sessions.is_subscribed(session) else None
-    if account and (about_windows := _about_windows(m, session, agent, account)):
+    account = accounts.of_session(m, session)
+    if account and (about_windows := _about_windows(session, agent, Headroom(m, account))):
         found.append(about_windows)
     return tuple(found)
 
@@ -71,15 +66,20 @@ def _about_budget(m: Moment, session: Session, agent: Agent) -> list[Advice]:
     if not budgets.keys(m, session) or (reading := meter.tightest(m, session)) is None:
         return []
     opened_at = max(m.state.budgets[key].set_at for key in budgets.keys(m, session))
-    protocol = [Advice("protocol", budget=reading)] if agent.protocol_at != opened_at else []
-    agent.protocol_at = opened_at
+    protocol = [Advice("protocol", budget=reading)] if _is_new(m, agent, f"protocol:{opened_at}") else []
     return [*protocol, Advice("meter", budget=reading)]
 
 
-def _about_windows(m: Moment, session: Session, agent: Agent, account: Account) -> Advice | None:
-    rooms = room.rooms(m, account)
-    pressing = [(advice, each) for each in rooms if (advice := _pressure(m, session, account, each))]
-    if session.on_credits and (full := [each for each in rooms if each.window.used_pct >= 100]):
+def forget(agent: Agent) -> None:
+    """After a compaction the agent no longer knows what it was told."""
+    agent.told = {}
+
+
+def _about_windows(session: Session, agent: Agent, headroom: Headroom) -> Advice | None:
+    m, claim = headroom.m, line.claim_of(headroom.m, session.caller)
+    rooms = [each for each in headroom.rooms(claim, agent.model) if each.window.key]
+    pressing = [(advice, each) for each in rooms if (advice := _pressure(session, headroom, claim, each))]
+    if session.feed.on_credits and (full := [each for each in rooms if each.window.used_pct >= 100]):
         pressing = [(_advice("credits", full[-1]), full[-1])]
     if not m.config.advice:
         pressing = [pair for pair in pressing if pair[0].kind == "instruction"]
@@ -93,29 +93,23 @@ def _about_windows(m: Moment, session: Session, agent: Agent, account: Account) 
     return None
 
 
-def _pressure(m: Moment, session: Session, account: Account, each: Room) -> Advice | None:
-    window, line_pct = each.window, sessions.line_pct(m, session)
-    if window.used_pct < min(BURN_FROM_PCT, m.config.soft_pct, line_pct / 2):
-        return None
+def _pressure(session: Session, headroom: Headroom, claim: Claim, each: Room) -> Advice | None:
+    m, account, window, line_pct = headroom.m, headroom.account, each.window, each.line_pct
     gated = not sessions.may_cross(m, session, window.name)
     if gated and session.caller.terms.at_reserve == "prompt":
-        return _advice("instruction", each, line_pct) if each.level_pct >= line_pct else None
+        return _advice("instruction", each, line_pct) if each.free_alone_pct <= 0 else None
     soon_s = min(SOON_BACKGROUND_S, m.config.foreground_s / 2)
     if gated and sessions.priority(m, session, after_s=soon_s) != "foreground":
-        rounds_pct = (
-            CHECKPOINT_ROUNDS * each.pct_per_usd * (room.flying_usd(m, account) + account.requests.mean)
-        )
-        margin_pct = CHECKPOINT_PCT[window.name]
-        if ledger.is_learned(account, window.name):
-            margin_pct = min(max(margin_pct, rounds_pct), 3 * margin_pct)
-        if each.level_pct < line_pct - margin_pct:
+        margin_pct = window.kind.checkpoint_pct
+        if margin_pct < each.free_alone_pct <= 3 * margin_pct and pricing.is_learned(account, window.name):
+            round_pct = (len(headroom.flying) + 1) * pricing.request_pct(account, window.name)
+            margin_pct = max(margin_pct, CHECKPOINT_ROUNDS * round_pct)
+        if each.free_alone_pct > margin_pct:
             return None
-        ends = gate.is_final(m, session, room.hold_for(m, each), m.now)
+        ends = holds.is_final(m, session, headroom.next_hold(each, claim), m.now)
         return _advice("wrap_up" if ends else "checkpoint", each, line_pct)
 
-    five_hour = window.name == FIVE_HOUR
-    soft_pct = m.config.soft_pct if five_hour else verdict.WEEK_PACE_PCT
-    hard_pct = m.config.hard_pct if five_hour else verdict.WEEK_STOP_PCT
+    five_hour, (soft_pct, hard_pct) = window.name == FIVE_HOUR, verdict.thresholds(m, window)
     survives = five_hour and session.route == "mod"
     if verdict.is_near_reset(m, window):
         return _advice("carry_on", each) if window.used_pct >= hard_pct else None
@@ -135,7 +129,7 @@ def _advice(
     survives: bool = True,
 ) -> Advice:
     window = each.window
-    resets_at = window.resets_at if usage.has_reset(window, window.seen_at) else None
+    resets_at = window.resets_at if window.knows_reset(window.seen_at) else None
     return Advice(kind, window.name, window.used_pct, resets_at, line_pct, wall_in_s, survives)
 
 
@@ -144,7 +138,8 @@ def _is_new(m: Moment, agent: Agent, band: str, repeat_s: float = 0) -> bool:
     if band in agent.told and not (repeat_s and m.older(agent.told[band], repeat_s)):
         return False
     agent.told.pop(band, None)
-    agent.told[band], m.changed = m.now, True
+    agent.told[band] = m.now
+    m.effects.append(Changed())
     if len(agent.told) > MAX_TOLD:
         del agent.told[next(iter(agent.told))]
     return True

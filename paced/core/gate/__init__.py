@@ -1,0 +1,1 @@
+"""What may go: headroom, rules, the queue, holds, budgets and leases."""

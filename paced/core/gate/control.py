@@ -1,0 +1,97 @@
+"""What a person can do to the gate: prompt, hold, release, decline, and choose a priority."""
+
+from msgspec import Struct
+
+from paced.core import sessions
+from paced.core.events import MAIN, HoldByHand, Prompt, Release, SetPriority
+from paced.core.gate import advice, budgets, holds, requests
+from paced.core.gate.advice import Advice
+from paced.core.gate.headroom import Headroom
+from paced.core.outlook import line
+from paced.core.state import Hold, Moment, Session
+from paced.core.usage import accounts, standing
+from paced.core.windows import FIVE_HOUR, LENGTH_S
+
+NEAR_LINE_PCT = 1.0
+
+
+class Welcome(Struct, frozen=True):
+    refusal: Hold | None = None  # turn the prompt away, at no cost
+    advice: tuple[Advice, ...] = ()
+
+
+def prompt(m: Moment, session: Session, event: Prompt) -> Welcome:
+    requests.spend(m, session, event.cost_usd)
+    budgets.adopt(m, session)
+    # The prompt that launches a `--bg` session looks typed. A later one is: somebody has attached.
+    launching = not (session.caller.attended or session.feed.heard or session.hold or session.stop)
+    if event.by_person and not (session.caller.headless or launching):
+        # A set priority outlasts ordinary prompts, or it would mean nothing in a terminal.
+        orders, into_hold = (
+            session.orders,
+            session.hold is not None and session.caller.terms.at_reserve == "wait",
+        )
+        orders.promoted = into_hold or (orders.promoted and sessions.priority(m, session) == "foreground")
+        orders.prompted_at, orders.held_by_hand, orders.lifted = m.now, False, True
+        holds.lift_stop(session)
+    if refusal := budgets.obstacle(m, session):
+        holds.stop(m, session, refusal)
+        return Welcome(refusal)
+    return Welcome(advice=advice.advise(m, session, MAIN))
+
+
+def hold(m: Moment, event: HoldByHand) -> list[str]:
+    chosen = _chosen(m, event.session)
+    m.state.hold_all |= event.session is None
+    for session in chosen:
+        session.orders.held_by_hand = None if event.session is None else True
+    return [session.id for session in chosen if event.session or sessions.is_present(m, session)]
+
+
+def release(m: Moment, event: Release) -> list[str]:
+    """Lift the hold that each session has now, and no other. Only a named one, or `spend`, gets the reserve."""
+    freed = []
+    everyone = event.session is None and event.directory is None
+    for session in _chosen(m, event.session):
+        if event.directory not in (None, session.caller.directory):
+            continue
+        blocker = Hold("manual") if sessions.is_held_by_hand(m, session) else session.hold or session.stop
+        grants = holds.REASONS[blocker.reason].release_grants if blocker else "nothing"
+        session.orders.held_by_hand = False if m.state.hold_all and not everyone else None
+        if not (event.session or sessions.is_present(m, session)):
+            continue
+        if event.spend or (event.session and grants in ("the fixed line", "the reserve")):
+            _give_passes(m, session, blocker, event.spend or grants == "the reserve")
+        elif grants != "the order" and not (event.session and grants == "a retry"):
+            continue
+        if not budgets.obstacle(m, session):
+            freed.append(session.id)
+            session.orders.lifted = True
+            holds.lift_stop(session)
+            requests.forget_refusals(session)
+    m.state.hold_all &= not everyone
+    return freed
+
+
+def _give_passes(m: Moment, session: Session, blocker: Hold | None, into_reserve: bool) -> None:
+    """A pass lasts until its window resets. It is for the shortest window, and any other that is in the way."""
+    account, claim = accounts.ensure(m, session.caller), line.claim_of(m, session.caller)
+    until_at = m.now + LENGTH_S[FIVE_HOUR]
+    passes = {FIVE_HOUR: until_at}
+    for room in Headroom(m, account).rooms(claim, sessions.agent(session, MAIN).model):
+        window = room.window
+        in_the_way = blocker is not None and blocker.window == window.name and blocker.reason != "pace"
+        if window.name == FIVE_HOUR and window.knows_reset(m.now):
+            passes[FIVE_HOUR] = until_at = window.ends_at
+        elif in_the_way or room.level_pct >= line.fixed_pct(m, claim) - NEAR_LINE_PCT:
+            passes[window.name] = standing.ends_at(window, m.now)
+    session.orders.passes = session.orders.passes | (passes if into_reserve else {}) | {line.PACE: until_at}
+
+
+def set_priority(m: Moment, event: SetPriority) -> None:
+    orders = sessions.named(m, event.session).orders
+    orders.chosen, orders.promoted = event.priority, False
+
+
+def _chosen(m: Moment, prefix: str | None) -> list[Session]:
+    return list(m.state.sessions.values()) if prefix is None else [sessions.named(m, prefix)]

@@ -1,0 +1,179 @@
+"""The one number behind the gate, leases, advice, the verdict and budgets' meters:
+
+free_pct = line - level - in flight - leased
+"""
+
+import math
+
+from msgspec import Struct
+
+from paced.core.events import NO_TOKENS
+from paced.core.outlook import line
+from paced.core.outlook.line import Claim
+from paced.core.state import Account, Hold, Lease, Moment, Ticket
+from paced.core.usage import levels, pricing, rates, standing
+from paced.core.windows import KINDS, Window, WindowName
+
+# In five-hour points, the least that a request counts for while it is out
+NEW_MODEL_PCT = 2.5  # on a model that no reading has accounted for; it shrinks with each that has
+HOOK_PCT = 0.5  # after a hook, which never learns what it cost
+
+USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
+RATE_DEVIATIONS = 1.2
+TAIL = 1.6  # the cushion, in rare overruns
+CUSHION_PCT, MORE_CUSHION_PCT = 2.7, 1.5  # its most, and what measured overruns can add to that
+FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
+
+
+class Room(Struct, frozen=True):
+    """One window, as one claim sees it."""
+
+    window: Window
+    line_pct: float
+    level_pct: float  # the last reading, plus the spend that it cannot show yet
+    in_flight_pct: float  # an upper estimate
+    leased_pct: float  # to others
+
+    @property
+    def free_pct(self) -> float:
+        return self.line_pct - self.level_pct - self.in_flight_pct - self.leased_pct
+
+    @property
+    def free_alone_pct(self) -> float:
+        """What would be free if the requests in flight cost nothing."""
+        return self.free_pct + self.in_flight_pct
+
+
+class _Flights(Struct):
+    """The requests in flight on one model."""
+
+    count: int = 0
+    hooks: int = 0
+    expected: float = 0.0
+    variance: float = 0.0
+
+
+class Headroom:
+    """An account's rooms during one step."""
+
+    def __init__(self, m: Moment, account: Account) -> None:
+        self.m, self.account = m, account
+        self.flying: list[Ticket] = []
+        self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
+        self._per_s = OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
+        self._doubts: dict[WindowName, float] = {}
+        self._flights: dict[str, _Flights] = {}
+        self._rooms: dict[Claim, list[Room]] = {}
+        for ticket in m.state.flying.values():
+            if ticket.account == account.id and not ticket.is_overdue:
+                self.add(ticket)
+
+    def add(self, ticket: Ticket) -> None:
+        flights = self._flights.get(ticket.model) or self._flights.setdefault(ticket.model, _Flights())
+        flights.count += 1
+        flights.hooks += ticket.route == "hook"
+        # A reply that is still streaming has grown all the while.
+        flights.expected += ticket.price.expected + self._per_s * max(
+            0.0, self.m.now - ticket.granted_at - USUAL_S
+        )
+        flights.variance += ticket.price.margin**2
+        self.flying.append(ticket)
+        self._rooms.clear()
+
+    def rooms(self, claim: Claim, model: str | None = None) -> list[Room]:
+        """The windows that this model draws on, or with none, those that every model does."""
+        m, account = self.m, self.account
+        if claim not in self._rooms:
+            self._rooms[claim] = [
+                Room(
+                    window,
+                    line.line_pct(m, account, window, claim),
+                    levels.level_pct(account, window.name, window.used_pct),
+                    self._in_flight_pct(window.name),
+                    sum([self._leased_pct(each, window.name, claim) for each in leases(m, account)]),
+                )
+                for window in standing.in_force(m, account)
+            ]
+        return [room for room in self._rooms[claim] if room.window.kind.covers(model)]
+
+    def _in_flight_pct(self, name: WindowName) -> float:
+        """It includes the doubt about spend that no reading shows yet, which these requests will settle."""
+        if not self.flying:
+            return 0.0
+        known, unshown = self.account.rates, levels.unshown(self.account, name)
+        share, total_pct, variance = pricing.share(self.account, name), 0.0, 0.0
+        if name not in self._doubts:
+            self._doubts[name] = rates.doubt(known, name, self.account.spending.requests.load)
+        caution = math.exp(RATE_DEVIATIONS * self._doubts[name])
+        for model in self._flights | unshown:
+            if KINDS[name].covers(model):
+                flights, landed = self._flights.get(model) or _Flights(), unshown.get(model, NO_TOKENS)
+                rate, landed_weight = rates.per_token(known, name, model), rates.weigh(known, landed)
+                unproven = (flights.count - flights.hooks + landed.requests) / (
+                    1 + known.shown.get(model, 0.0)
+                )
+                least_pct = share * (HOOK_PCT * flights.hooks + NEW_MODEL_PCT * unproven)
+                total_pct += (
+                    max(least_pct, caution * rate * (flights.expected + landed_weight)) - rate * landed_weight
+                )
+                variance += rate**2 * flights.variance
+        return total_pct + math.sqrt(variance)
+
+    def _leased_pct(self, lease: Lease, name: WindowName, claim: Claim) -> float:
+        agent_pct = lease.agent_pct.get(name) or pricing.agent_pct(self.account, name)
+        left_pct = max(0.0, lease.agents * agent_pct - rates.points(self.account.rates, name, lease.load))
+        if claim.session in lease.members:  # the room of agents that have yet to start stays theirs
+            return min(left_pct, (lease.agents - len(lease.members)) * agent_pct)
+        return 0.0 if claim.session and claim.session == lease.holder else left_pct
+
+    def need_pct(self, room: Room, claim: Claim, ticket: Ticket) -> float:
+        """The room that a request needs: its upper estimate, or a cushion against the rare far dearer one.
+
+        A cache can be lost without warning. That must not take the window to its limit.
+        """
+        price, rate = ticket.price, rates.per_token(self.account.rates, room.window.name, ticket.model)
+        upper_pct = rate * (price.expected + price.margin)
+        rare_pct = rate * TAIL * pricing.rare_overrun(self.account)
+        cushion_pct = rate * price.expected + max(rate * price.rebuild, rare_pct)
+        lost_pct = upper_pct + rate * price.rebuild - (99 - room.line_pct)
+        need_pct = max(
+            1e-6, upper_pct, min(cushion_pct, CUSHION_PCT + min(rare_pct, MORE_CUSHION_PCT)), lost_pct
+        )
+        return min(need_pct, max(FRESH_PCT, line.fixed_pct(self.m, claim) - FRESH_PCT))
+
+    def hold(self, room: Room, claim: Claim, need_pct: float = 0.0) -> Hold:
+        """The hold on a request that does not fit in this room."""
+        m, window, wanted_pct = self.m, room.window, room.level_pct + need_pct
+        if window.used_pct >= 100:
+            return Hold("limit", window.name, window.used_pct, standing.ends_at(window, m.now))
+        until_at = line.rises_at(m, self.account, window, claim, wanted_pct + room.leased_pct)
+        if room.leased_pct and wanted_pct <= room.line_pct:
+            until_at = min(until_at, *(each.expires_at for each in leases(m, self.account)))
+            return Hold("reserve", window.name, window.used_pct, until_at, short_of="lease")
+        fixed_pct = line.fixed_pct(m, claim)
+        if room.line_pct < wanted_pct <= fixed_pct:
+            return Hold("pace", window.name, window.used_pct, until_at)
+        short_of = "request" if window.used_pct < fixed_pct else None
+        return Hold("reserve", window.name, window.used_pct, until_at, short_of=short_of)  # type: ignore[arg-type]
+
+    def next_hold(self, room: Room, claim: Claim) -> Hold:
+        """The hold that work will meet when it has used this room up."""
+        return self.hold(room, claim, max(0.0, room.free_alone_pct) + 1e-6)
+
+    def usual_hold(self, claim: Claim) -> Hold | None:
+        """What would hold a usual request now."""
+        needs = [
+            (room, max(1e-6, pricing.request_pct(self.account, room.window.name)))
+            for room in self.rooms(claim)
+        ]
+        return longest([self.hold(room, claim, need) for room, need in needs if need > room.free_alone_pct])
+
+
+def leases(m: Moment, account: Account) -> list[Lease]:
+    return [
+        each for each in m.state.leases.values() if each.account == account.id and m.now < each.expires_at
+    ]
+
+
+def longest(holds: list[Hold]) -> Hold | None:
+    return max(holds, key=lambda hold: hold.until_at or 0.0, default=None)

@@ -1,0 +1,89 @@
+"""What each reason for a hold means, and the record of whether a session is held or stopped."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from paced.core import sessions
+from paced.core.effects import HoldBegan, HoldEnded, Reason, Stopped
+from paced.core.state import Hold, Moment, Session
+from paced.core.usage import accounts
+from paced.core.windows import LENGTH_S
+
+
+class Meaning(Struct, frozen=True):
+    ends_with_time: bool
+    # "by terms": if the session asked to stop at the line, or as for "if long"
+    # "if long": if it is headless, and the wait is longer than its `max_wait_s`
+    is_final: Literal["never", "if long", "by terms", "always"]
+    release_grants: Literal["nothing", "the order", "a retry", "the fixed line", "the reserve"]
+    stops_all_agents: bool = False  # even those with a cheaper request
+
+
+REASONS: dict[Reason, Meaning] = {
+    "queue": Meaning(False, "never", "nothing"),
+    "reserve": Meaning(True, "by terms", "the reserve", stops_all_agents=True),
+    "pace": Meaning(True, "by terms", "the fixed line", stops_all_agents=True),
+    "limit": Meaning(True, "by terms", "the reserve"),
+    "retry": Meaning(False, "if long", "a retry"),
+    "manual": Meaning(False, "never", "the order"),
+    "budget": Meaning(False, "always", "nothing"),
+    "no_pool": Meaning(False, "always", "nothing"),
+    "no_meter": Meaning(False, "always", "nothing"),
+}
+
+
+def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
+    """Whether this hold ends the work instead of pausing it."""
+    when, terms = REASONS[hold.reason].is_final, session.caller.terms
+    if when == "always" or hold is session.stop:
+        return True
+    # A hook cannot ask, so there a run's question becomes a stop, and `paced run` asks instead.
+    cannot_ask = (
+        session.route == "hook" and session.caller.attended and terms.run and hold.reason == "reserve"
+    )
+    if when == "by terms" and (terms.at_reserve == "stop" or (terms.at_reserve == "ask" and cannot_ask)):
+        return True
+    left_s = (hold.until_at or m.now) - m.now
+    if hold.window:  # a reset that looks further off than this is a clock that lags
+        left_s = min(left_s, LENGTH_S[hold.window])
+    return (
+        when != "never"
+        and session.caller.headless
+        and m.now - since_at + left_s > sessions.max_wait_s(m, session)
+    )
+
+
+def stop(m: Moment, session: Session, hold: Hold) -> None:
+    if session.stop is None or session.stop.reason != hold.reason:
+        m.effects.append(Stopped(m.now, session.id, hold.reason))
+        session.pause.stopped_at = m.now
+    session.pause.stop = hold
+
+
+def lift_stop(session: Session) -> None:
+    session.pause.stop = session.pause.stopped_at = None
+
+
+def count_grant(m: Moment, session: Session) -> None:
+    lift_stop(session)
+    session.pause.grants, session.pause.granted_at = session.pause.grants + 1, m.now
+
+
+def note(m: Moment, session: Session, agent: str, hold: Hold | None) -> None:
+    """Record what holds one agent now, and announce it if that changes what holds the session."""
+    pause, before = session.pause, session.hold
+    if hold and hold.reason != "queue":
+        pause.holds[agent] = hold
+    else:
+        pause.holds.pop(agent, None)
+    after = session.hold
+    if after is before or (after and after.is_like(before)):
+        return
+    pause.held_at = m.now if after else None
+    if before:
+        m.effects.append(HoldEnded(m.now, session.id))
+    if after:
+        account = accounts.find(m, session.caller)
+        account_id = account.id if account else None
+        m.effects.append(HoldBegan(m.now, account_id, session.id, after.reason, after.window, after.until_at))

@@ -1,0 +1,181 @@
+"""The life of one request: asked for, granted or held, then reported, withdrawn or forgotten."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from paced.core import sessions
+from paced.core.config import Effort
+from paced.core.events import MAIN, Admit, Report, Withdraw, write_weight
+from paced.core.gate import advice, budgets, holds, leases, queue, rules
+from paced.core.gate.advice import Advice
+from paced.core.gate.headroom import Headroom
+from paced.core.outlook.line import Claim
+from paced.core.state import Hold, Moment, Session, Ticket
+from paced.core.usage import accounts, intake, pricing, rates
+from paced.core.usage.intake import Spend
+
+SILENT_AGENT_S = 900.0  # longer than a tool call or a stall may last
+OWN_MEMORY = 0.4  # how far one request moves an agent's mean
+
+
+class Admission(Struct, frozen=True):
+    action: Literal["go", "wait", "stop"]
+    hold: Hold | None = None
+    ask: bool = False  # put the question to the person
+    is_long: bool = False  # it has queued for long enough to be told why
+    effort_cap: Effort | None = None
+    advice: tuple[Advice, ...] = ()
+
+
+class Receipt(Struct, frozen=True):
+    retry: bool = False  # ask again, and send the same request when it is granted
+    advice: tuple[Advice, ...] = ()
+    began_credits: bool = False
+
+
+def spend(m: Moment, session: Session, cost_usd: float | None, but: str | None = None) -> None:
+    """Take in a session's running total. The request of the agent `but` will not be reported."""
+    if cost_usd != session.feed.cost_usd:
+        charge(m, session, intake.spend(m, session, cost_usd, will_report(m, session, but)))
+
+
+def will_report(m: Moment, session: Session, but: str | None = None) -> bool:
+    return session.route == "mod" and queue.is_flying(m, session, but)
+
+
+def charge(m: Moment, session: Session, spent: Spend) -> None:
+    if spent.usd or spent.load:
+        budgets.charge(m, session, spent)
+        leases.charge(m, session, spent.load)
+
+
+def ask(m: Moment, session: Session, event: Admit) -> None:
+    key = queue.key_of(session.id, event.agent)
+    ticket = m.state.flying.get(key) or m.state.waiting.get(key)
+    is_new = ticket is None or ticket.request != event.request or (ticket.collected and event.route == "hook")
+    spend(m, session, event.cost_usd, but=event.agent if is_new else None)
+    budgets.adopt(m, session)
+    if is_new:
+        agent = sessions.agent(session, event.agent)
+        agent.busy = False
+        if agent.model != event.model:
+            agent.model, agent.last_at = event.model, None
+        leases.join(m, session)
+        queue.enter(m, session, agent, event)
+
+
+def answer(m: Moment, session: Session, event: Admit) -> Admission:
+    key = queue.key_of(session.id, event.agent)
+    ticket = queue.hear(m, key)
+    hold = ticket.hold
+    if hold is None:
+        sessions.agent(session, event.agent).busy = True
+        said = advice.advise(m, session, event.agent) if event.route == "hook" else ()
+        return Admission("go", effort_cap=m.config.effort_cap if ticket.budgets else None, advice=said)
+    if ticket.is_final:
+        queue.drop(m, key)
+        return Admission("stop", hold)
+    asks = session.caller.terms.at_reserve == "ask" and session.caller.attended and hold.reason == "reserve"
+    return Admission("wait", hold, asks, ticket.is_long)
+
+
+def report(m: Moment, session: Session, event: Report) -> Receipt:
+    key, agent = queue.key_of(session.id, event.agent), sessions.agent(session, event.agent)
+    if event.request and agent.reported == event.request:  # delivered twice: by socket, and by inbox
+        return Receipt(retry=event.refused and _may_retry(session, event.agent))
+    agent.reported = event.request
+    ticket = m.state.flying.get(key)
+    ticket = queue.drop(m, key) if ticket and ticket.request == event.request else None
+    was_on_credits = session.feed.on_credits
+    spent = intake.report(m, session, event, ticket)
+    charge(m, session, spent)
+    budgets.size(m, session)
+    if event.tokens:
+        _remember(m, session, event, ticket, spent)
+    agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
+    retry = event.refused and _may_retry(session, event.agent)
+    if event.refused and not retry:
+        agent.refusals = 0
+        note_refusal(m, session)
+    said = advice.advise(m, session, event.agent) if event.continues else ()
+    return Receipt(retry, said, session.feed.on_credits and not was_on_credits)
+
+
+def _remember(m: Moment, session: Session, event: Report, ticket: Ticket | None, spent: Spend) -> None:
+    """Keep what this request says about the agent's next one."""
+    agent, tokens, usd = session.agents[event.agent], event.tokens, spent.request_usd
+    assert tokens
+    agent.spent_usd, agent.load = agent.spent_usd + usd, rates.combine(agent.load, spent.load)
+    agent.last_usd = max(0.0, usd - ticket.cold_usd) if ticket else usd
+    agent.last_at, agent.context_tokens = m.now, tokens.context
+    if (account := accounts.of_session(m, session)) and ticket and pricing.is_warm(ticket, tokens):
+        agent.work = pricing.next_work(account, agent.work, tokens, OWN_MEMORY)
+    # What a request pays to write its whole prompt to the cache, those that read it will not pay again.
+    written = 0.0
+    if ticket and (ticket.opening or ticket.cold_usd) and event.list_tokens:
+        written = min(1.0, tokens.written * write_weight(ticket.cache_ttl_s) / event.list_tokens)
+    budgets.count_request(m, session, ticket.opening if ticket else None, usd, usd * (1 - written))
+
+
+def _may_retry(session: Session, agent: str) -> bool:
+    """An interactive main thread is left to Claude Code's own auto-continue."""
+    ours = agent != MAIN or session.caller.headless
+    return (
+        ours
+        and sessions.is_subscribed(session)
+        and session.agents[agent].refusals <= len(rules.RETRY_WAITS_S)
+    )
+
+
+def note_refusal(m: Moment, session: Session) -> None:
+    """Record the session as stopped. The window stays as it is, since refusals below 100% happen."""
+    if sessions.is_subscribed(session):  # an API key's rate limit is no usage limit
+        headroom = Headroom(m, accounts.ensure(m, session.caller))
+        holds.stop(m, session, rules.full(headroom, Claim(), headroom.rooms(Claim())) or Hold("retry"))
+
+
+def forget_refusals(session: Session) -> None:
+    for agent in session.agents.values():
+        agent.refusals = 0
+
+
+def withdraw(m: Moment, session: Session, event: Withdraw) -> None:
+    queue.drop(m, queue.key_of(session.id, event.agent))
+    spend(m, session, event.cost_usd)
+    if agent := session.agents.get(event.agent):
+        agent.busy = False
+    if event.done and event.agent != MAIN:
+        retire(m, session, event.agent)
+
+
+def abandon(m: Moment, session: Session) -> None:
+    """The process behind its requests has gone."""
+    for key in queue.keys_of(m, session):
+        queue.drop(m, key)
+    for agent in session.agents.values():
+        agent.busy = False
+
+
+def compacted(session: Session, agent_id: str) -> None:
+    if agent := session.agents.get(agent_id):
+        agent.context_tokens, agent.work = 0, None
+        advice.forget(agent)
+
+
+def awaits_subagents(m: Moment, session: Session) -> bool:
+    """Whether a main thread without the mod should keep its turn open while its subagents run.
+
+    Ten minutes after that turn, `claude -p` abandons them and exits 0. The hook itself gives way to any input
+    for the main thread, such as a subagent's end, so silence is only a backstop.
+    """
+    is_active = session.hold is not None or not m.older(session.active_at, SILENT_AGENT_S)
+    return session.caller.headless and sessions.is_subscribed(session) and is_active
+
+
+def retire(m: Moment, session: Session, agent_id: str) -> None:
+    """Learn what an agent costs from one that has finished."""
+    agent, account = session.agents.get(agent_id), m.state.accounts.get(session.account or "")
+    if agent and account and agent.load:
+        pricing.count_agent(account, agent)
+        agent.spent_usd, agent.load = 0.0, {}

@@ -1,0 +1,1 @@
+"""What will happen: the forecast, the line, the policy and the verdict."""

@@ -1,0 +1,1 @@
+"""What is true: readings, accounts, and what a request costs."""

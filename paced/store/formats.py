@@ -1,0 +1,367 @@
+"""Format 2 of state.json and the inbox.
+
+These types, and not the core's, say what is on disk. Values are carried across by name, so a field that is renamed
+in the core fails to convert instead of changing a file. To change a file, raise FORMAT and add a migration.
+"""
+
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+
+FORMAT = 2
+
+
+class Tokens(Struct, array_like=True):
+    input: float
+    output: float
+    written: float
+    cached: float
+    requests: float
+
+
+Load = dict[str, Tokens]
+Samples = list[tuple[float, float]]
+
+
+class Reading(Struct):
+    used_pct: float
+    resets_at: float | None
+
+
+class Snapshot(Struct):
+    updated_at: float
+    readings: dict[str, Reading]
+    context_left_pct: float | None
+    plan: str | None
+    samples: Samples
+
+
+class BudgetSpec(Struct):
+    window: str | None
+    amount: float | None
+
+
+class Terms(Struct, omit_defaults=True):
+    priority: str | None = None
+    reserve_pct: float | None = None
+    max_wait_s: float | None = None
+    at_reserve: str = "wait"
+    budget: BudgetSpec | None = None
+    budget_off: bool = False
+    pool: str | None = None
+    run: str | None = None
+    run_budget: bool = False
+    faulty: bool = False
+    passes: dict[str, float] = {}
+
+
+class Caller(Struct):
+    directory: str
+    session: str | None
+    account: str | None
+    attended: bool
+    headless: bool
+    api_key: bool
+    pid: int | None
+    terms: Terms
+
+
+class Hold(Struct):
+    reason: str
+    window: str | None
+    used_pct: float | None
+    until_at: float | None
+    budget: str | None
+    request_usd: float | None = None
+    short_of: str | None = None
+
+
+class Window(Struct):
+    name: str
+    used_pct: float
+    resets_at: float | None
+    ends_at: float
+    seen_at: float
+    key: int
+    samples: Samples
+    doubts: int
+    dropped_at: float | None
+    dropped_from_pct: float | None
+    closed: bool
+
+
+class Habit(Struct):
+    past_pct: float
+    late_pct: float
+    past_s: float
+    rhythm: list[float]
+    week_pct: list[float]
+
+
+class Mark(Struct):
+    load: Load
+    flying: int
+
+
+class Level(Struct):
+    pct: float
+    load: Load
+    read_pct: float | None
+    read_at: float
+    step_pct: float
+    surprised: bool
+    base: Mark | None = None
+    base_pct: float = 0.0
+    base_variance: float = 0.0
+
+
+class Rates(Struct):
+    factors: dict[str, float]
+    covariance: dict[str, dict[str, float]]
+    shown: dict[str, float]
+
+
+class Costs(Struct):
+    count: int
+    usd: float
+    load: Load
+
+
+class Spending(Struct):
+    load: Load
+    model: str | None
+    requests: Costs
+    agents: Costs
+    work: Tokens | None = None
+    opening: Tokens | None = None
+    ratios: list[float] = []
+    upper_ratio: float = 2.0
+    overruns: list[float] = []
+
+
+class Probes(Struct):
+    window_key: int
+    count: int
+    pct: float
+    last_at: float
+
+
+class Account(Struct):
+    id: str
+    name: str | None
+    directories: list[str]
+    active_at: float
+    windows: dict[str, Window]
+    habits: dict[str, Habit]
+    levels: dict[str, Level]
+    rates: Rates
+    spending: Spending
+    probes: dict[str, Probes]
+
+
+class Agent(Struct):
+    context_tokens: float
+    last_at: float | None
+    last_usd: float
+    spent_usd: float
+    load: Load
+    reported: str
+    refusals: int
+    refused_at: float
+    told: dict[str, float]
+    model: str | None = None
+    busy: bool = False
+    work: Tokens | None = None
+
+
+class Feed(Struct):
+    subscription: bool | None
+    on_credits: bool
+    heard: dict[str, tuple[float, float | None]]
+    cost_usd: float | None
+    api_ms: float | None
+    pushed_at: float | None
+    pushed_usd: float | None
+    context_left_pct: float | None
+    active_at: float | None
+    spent_usd: float
+    load: Load
+    window_load: Load
+    window_key: int
+
+
+class Orders(Struct):
+    chosen: str | None
+    prompted_at: float | None
+    promoted: bool
+    held_by_hand: bool | None
+    passes: dict[str, float]
+    lifted: bool = False
+
+
+class Pause(Struct):
+    holds: dict[str, Hold]
+    held_at: float | None
+    stop: Hold | None
+    stopped_at: float | None
+    grants: int
+    granted_at: float | None = None
+
+
+class Purse(Struct):
+    budget: str | None
+    budget_chosen: bool
+
+
+class Session(Struct):
+    id: str
+    caller: Caller
+    seen_at: float
+    saved_at: float
+    account: str | None
+    route: str | None
+    ended: bool
+    cleared: bool
+    agents: dict[str, Agent]
+    feed: Feed
+    orders: Orders
+    pause: Pause
+    purse: Purse
+    started_at: float = 0.0
+
+
+class Price(Struct, array_like=True):
+    expected: float
+    margin: float
+    rebuild: float
+    is_cold: bool
+
+
+class Ticket(Struct, omit_defaults=True):
+    session: str
+    agent: str
+    request: str
+    route: str
+    asked_at: float
+    since_at: float
+    model: str
+    cold_at: float
+    rebuild_usd: float
+    price: Price
+    context_tokens: float = 0
+    cache_ttl_s: float = 0.0
+    opening: str | None = None
+    held_before: Hold | None = None
+    siblings: int = 0
+    hold: Hold | None = None
+    account: str | None = None
+    granted_at: float = 0.0
+    budgets: tuple[str, ...] = ()
+    mark: Mark | None = None
+    session_usd: float | None = None
+    alone_at_grant: int | None = None
+    is_probe: bool = False
+    collected: bool = False
+
+
+class Budget(Struct):
+    spec: BudgetSpec
+    set_at: float
+    used_at: float
+    limit: float | None
+    account: str | None
+    spent_usd: float
+    settled_pct: float
+    unsettled: Load
+    requests: int
+    dearest_usd: float
+    stopped: bool
+    coldest_usd: float = 0.0
+    openings_usd: dict[str, float] = {}
+
+
+class Lease(Struct):
+    account: str
+    agents: int
+    expires_at: float
+    agent_pct: dict[str, float] = {}
+    granted_at: float = 0.0
+    holder: str | None = None
+    members: list[str] = []
+    load: Load = {}
+
+
+class Monitor(Struct):
+    snapshot: Snapshot
+    windows: dict[str, Window]
+
+
+class State(Struct):
+    accounts: dict[str, Account]
+    sessions: dict[str, Session]
+    waiting: dict[str, Ticket]
+    flying: dict[str, Ticket]
+    budgets: dict[str, Budget]
+    leases: dict[str, Lease]
+    prices: dict[str, float]
+    verdicts: dict[str, str]
+    monitor: Monitor | None
+    hold_all: bool
+
+
+class StateFile(Struct):
+    format: int
+    written_at: float
+    usage: Any  # each account's windows and forecasts, for people and scripts; paced never reads it
+    config: dict[str, Any]  # the last good one, under the keys of config.toml
+    drained: list[str]  # inbox entries that are in `state` already, in case their files are still there
+    state: State
+
+
+class Event(Struct):
+    """The fields of every kind of event in the inbox. Each kind has some of them."""
+
+    caller: Caller | UnsetType = UNSET
+    session: str | UnsetType | None = UNSET
+    agent: str | UnsetType = UNSET
+    request: str | UnsetType = UNSET
+    route: str | UnsetType = UNSET
+    model: str | UnsetType | None = UNSET
+    readings: dict[str, Reading] | UnsetType = UNSET
+    snapshot: Snapshot | UnsetType = UNSET
+    tokens: Tokens | UnsetType | None = UNSET
+    list_tokens: float | UnsetType = UNSET
+    cost_usd: float | UnsetType | None = UNSET
+    api_ms: float | UnsetType | None = UNSET
+    duration_s: float | UnsetType = UNSET
+    context_left_pct: float | UnsetType | None = UNSET
+    context_tokens: int | UnsetType | None = UNSET
+    cache_ttl_s: float | UnsetType = UNSET
+    held_for: str | UnsetType | None = UNSET
+    held_until_at: float | UnsetType | None = UNSET
+    compacted: str | UnsetType | None = UNSET
+    directory: str | UnsetType | None = UNSET
+    priority: str | UnsetType | None = UNSET
+    spec: BudgetSpec | UnsetType | None = UNSET
+    pool: str | UnsetType | None = UNSET
+    lease: str | UnsetType = UNSET
+    agents: int | UnsetType = UNSET
+    ttl_s: float | UnsetType = UNSET
+    has_windows: bool | UnsetType = UNSET
+    fresh: bool | UnsetType = UNSET
+    cleared: bool | UnsetType = UNSET
+    by_person: bool | UnsetType = UNSET
+    refused: bool | UnsetType = UNSET
+    continues: bool | UnsetType = UNSET
+    done: bool | UnsetType = UNSET
+    spend: bool | UnsetType = UNSET
+    alone: bool | UnsetType = UNSET
+
+
+class InboxLine(Struct, kw_only=True):
+    format: int
+    id: str
+    place: int = 0  # in the order of events, which `at` cannot give: a clock can step back
+    at: float
+    kind: str
+    event: Event

@@ -13,15 +13,17 @@ from paced.api import methods
 from paced.api.call import NOTICES, Call, Params
 from paced.core import machine
 from paced.core.effects import Wake
-from paced.core.events import Event, Tick
+from paced.core.events import Admit, Event, FromSession, Tick
+from paced.core.gate import queue
 from paced.core.state import Moment, Refusal
 from paced.daemon.announcer import Announcer
 from paced.daemon.faults import Faults
 from paced.daemon.polls import Poll, Polls
+from paced.daemon.processes import Processes
 from paced.daemon.recorder import Recorder
 from paced.daemon.saver import Saver
 from paced.daemon.sources import Sources
-from paced.shapes import Acknowledgement, DaemonView
+from paced.shapes import DaemonView, Notices
 from paced.store.state_file import Stored
 
 BUSY_TICK_S = 1.0  # while anyone waits
@@ -44,12 +46,12 @@ class Engine:
         self.announcer = Announcer(faults)
         self.recorder = Recorder(faults, lambda: stored.config.history_days)
         self.polls = Polls()
+        self.processes = Processes(self._apply, faults)
         self._stored = stored
         self._daemon = DaemonView(__version__, os.getpid(), time.time())
         self._labels: dict[str, str] = {}
         self._hurry = anyio.Event()
-        self._saved: anyio.Event | None = None  # the latest durable step's
-        self._wakes_saved: anyio.Event | None = None  # that of the latest one with news for a waiter
+        self._unsaved: dict[str, anyio.Event] = {}  # by ticket: the save that must precede its latest news
 
     def call(self, method: methods.Method, params: Params) -> Answer:
         self.sources.refresh()
@@ -62,9 +64,13 @@ class Engine:
             call = Call(m, "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
             result = method.run(call, params)
         wait_s = getattr(params, "wait_s", 0)
-        # A repeated order and a long-poll can both tell of an earlier step, which may not be on disk yet.
-        is_order = bool(call.events) and isinstance(result, Acknowledgement)
-        saved = self._saved if m.durable or is_order else self._wakes_saved if wait_s else None
+        saved = self._unsaved.get(NOTICES) if isinstance(result, Notices) else None
+        for event in call.events:
+            if isinstance(event, FromSession) and event.caller.session and event.caller.pid:
+                self.processes.hear(event.caller.session, event.caller.pid)
+            if isinstance(event, Admit):  # its answer may have been decided by another caller's step
+                saved = self._unsaved.get(queue.key_of(event.caller.session, event.agent))
+        saved = self.saver.save() if m.durable else saved
         return Answer(result, saved, call.wait_for if wait_s else None, wait_s)
 
     def open_poll(self, key: str, descriptor: int, wait_s: float) -> Poll:
@@ -83,21 +89,21 @@ class Engine:
             yield m
         finally:
             if m.durable:
-                self._saved = self.saver.save()
+                self.saver.save()
             elif m.changed:
                 self.saver.soon()
             self.recorder.record(m)
             for effect in m.effects:
                 if isinstance(effect, Wake) or self.announcer.announce(m, effect):
-                    self.polls.wake(effect.ticket if isinstance(effect, Wake) else NOTICES)
-                    self._wakes_saved = self._saved if m.durable else self._wakes_saved
+                    self.polls.wake(key := effect.ticket if isinstance(effect, Wake) else NOTICES)
+                    if m.durable:
+                        self._unsaved[key] = self.saver.save()
 
     async def keep_time(self, look_around: Callable[[], None]) -> None:
         """Deadlines are wall-clock times, looked at after short sleeps: timers stop during a suspend."""
         while True:
-            with anyio.move_on_after(
-                BUSY_TICK_S if self.polls.count or self._stored.state.waiting else IDLE_TICK_S
-            ):
+            is_busy = self.polls.count or self._stored.state.waiting
+            with anyio.move_on_after(BUSY_TICK_S if is_busy else IDLE_TICK_S):
                 await self._hurry.wait()
             self._hurry = anyio.Event()
             with self.faults.survived("tick"):
@@ -106,5 +112,7 @@ class Engine:
                 self._apply(Tick())
                 self.saver.mend()
                 self.sources.tidy(forget=True)
-            for gone in self._labels.keys() - self._stored.state.sessions.keys():
-                del self._labels[gone]
+            self._unsaved = {key: saved for key, saved in self._unsaved.items() if not saved.is_set()}
+            for by_session in (self._labels, self.processes.pids):
+                for gone in by_session.keys() - self._stored.state.sessions.keys():
+                    del by_session[gone]

@@ -14,7 +14,7 @@ from paced.store.state_file import Stored
 from paced_client import launch, locks, paths
 
 LOCK_PATIENCE_S = 0.25  # a client that asks who holds the lock holds it itself for an instant
-BACKLOG = 1024
+BACKLOG = 4096
 
 
 class CannotStartError(Exception):

@@ -75,6 +75,7 @@ async def _serve(lock: IO[str]) -> None:
             await engine.saver.save().wait()
             listener.keep_open()
             group.start_soon(engine.keep_time, look_around)
+            group.start_soon(engine.processes.keep_looking)
             group.start_soon(engine.recorder.keep_writing)
             group.start_soon(engine.announcer.run_commands)
             group.start_soon(watcher.watch, engine.sources.watched, look_around, engine.stopping)

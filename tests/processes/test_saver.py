@@ -86,6 +86,19 @@ def test_an_order_waits_for_the_disk_and_other_calls_do_not(home, slow, send):
     assert [each["pool"] for each in home.ask("paced status")["pools"]] == ["p"]
 
 
+def test_a_waiter_does_not_wait_for_a_grant_under_anothers_budget(home, slow, send):
+    home.call("start", session="held")
+    home.call("hold", session="held")
+    assert home.call("admit", session="held", request="r")["reason"] == "manual"
+    with slow():
+        budgeted = send(request("admit", session="b", request="r", env=home.env | {"PACED_BUDGET": "$100"}))
+        assert (
+            home.call("admit", session="held", request="r", known="manual", wait_s=0.01)["action"] == "wait"
+        )
+        assert is_silent(budgeted)
+    assert reply(budgeted)["result"]["action"] == "go"
+
+
 def test_a_repeated_order_is_not_acknowledged_before_the_first_is_on_disk(home, slow, send):
     with slow():
         both = [send(request("acquire", agents=1, key="k", env=home.env)) for _ in range(2)]

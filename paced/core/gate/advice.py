@@ -57,7 +57,7 @@ def advise(m: Moment, session: Session, agent_id: str) -> tuple[Advice, ...]:
     agent = sessions.agent(session, agent_id)
     found = _about_budget(m, session, agent)
     account = accounts.of_session(m, session)
-    if account and (about_windows := _about_windows(session, agent, Headroom(m, account))):
+    if account and (about_windows := _about_windows(session, agent, Headroom(m, account, alone=True))):
         found.append(about_windows)
     return tuple(found)
 
@@ -102,7 +102,7 @@ def _pressure(session: Session, headroom: Headroom, claim: Claim, each: Room) ->
     if gated and sessions.priority(m, session, after_s=soon_s) != "foreground":
         margin_pct = window.kind.checkpoint_pct
         if margin_pct < each.free_alone_pct <= 3 * margin_pct and pricing.is_learned(account, window.name):
-            round_pct = (len(headroom.flying) + 1) * pricing.request_pct(account, window.name)
+            round_pct = (len(Headroom(m, account).flying) + 1) * pricing.request_pct(account, window.name)
             margin_pct = max(margin_pct, CHECKPOINT_ROUNDS * round_pct)
         if each.free_alone_pct > margin_pct:
             return None

@@ -54,9 +54,9 @@ class _Flights(Struct):
 
 
 class Headroom:
-    """An account's rooms during one step."""
+    """An account's rooms during one step. `alone` leaves out the requests in flight, which take time to price."""
 
-    def __init__(self, m: Moment, account: Account) -> None:
+    def __init__(self, m: Moment, account: Account, alone: bool = False) -> None:
         self.m, self.account = m, account
         self.flying: list[Ticket] = []
         self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
@@ -64,7 +64,7 @@ class Headroom:
         self._doubts: dict[WindowName, float] = {}
         self._flights: dict[str, _Flights] = {}
         self._rooms: dict[Claim, list[Room]] = {}
-        for ticket in m.state.flying.values():
+        for ticket in () if alone else m.state.flying.values():
             if ticket.account == account.id and not ticket.is_overdue:
                 self.add(ticket)
 

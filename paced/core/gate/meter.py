@@ -39,7 +39,7 @@ def read(m: Moment, key: str, session: Session | None = None) -> BudgetReading:
     left = budget.limit and (0.0 if budget.stopped else max(0.0, budget.limit - spent - next_request))
     nearer, pauses = None, False
     if session and left is not None and (account := accounts.of_session(m, session)):
-        headroom, claim = Headroom(m, account), line.claim_of(m, session.caller)
+        headroom, claim = Headroom(m, account, alone=True), line.claim_of(m, session.caller)
         gated, least = sessions.is_gated(m, session), left
         for room in headroom.rooms(claim):
             name = room.window.name

@@ -95,6 +95,8 @@ def rush():
 
 
 def spread(times_s):
+    if len(times_s) < 2:
+        return "hardly any was answered"
     cuts = statistics.quantiles(times_s, n=100, method="inclusive")
     return (
         f"median {1000 * cuts[49]:.2f} ms, p99 {1000 * cuts[98]:.2f} ms, longest {1000 * max(times_s):.1f} ms"

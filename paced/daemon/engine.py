@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import anyio
@@ -57,12 +57,14 @@ class Engine:
         self.sources.refresh()
         self._daemon.faults, self._daemon.config_error = self.faults.listed(), self.sources.config_error
         # The sweep is a step of its own, so that this caller does not wait for what it has to save.
-        with self._step() as m:
-            machine.sweep_if_due(m)
-        with self._step(m.now) as m:
-            news = self.announcer
-            call = Call(m, "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
+        machine.sweep_if_due(sweep := self._moment())
+        self._settle(sweep)
+        m, news = self._moment(sweep.now), self.announcer
+        call = Call(m, "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
+        try:
             result = method.run(call, params)
+        finally:
+            self._settle(m)
         wait_s = getattr(params, "wait_s", 0)
         saved = self._unsaved.get(NOTICES) if isinstance(result, Notices) else None
         for event in call.events:
@@ -78,26 +80,25 @@ class Engine:
             self._hurry.set()
         return self.polls.open(key, descriptor, wait_s)
 
-    def _apply(self, event: Event, at: float | None = None) -> None:
-        with self._step(at) as m, contextlib.suppress(Refusal):
-            machine.apply(m, event)
+    def _moment(self, at: float | None = None) -> Moment:
+        return Moment(self._stored.state, self._stored.config, at or time.time())
 
-    @contextlib.contextmanager
-    def _step(self, at: float | None = None) -> Iterator[Moment]:
-        m = Moment(self._stored.state, self._stored.config, at or time.time())
-        try:
-            yield m
-        finally:
-            if m.durable:
-                self.saver.save()
-            elif m.changed:
-                self.saver.soon()
-            self.recorder.record(m)
-            for effect in m.effects:
-                if isinstance(effect, Wake) or self.announcer.announce(m, effect):
-                    self.polls.wake(key := effect.ticket if isinstance(effect, Wake) else NOTICES)
-                    if m.durable:
-                        self._unsaved[key] = self.saver.save()
+    def _apply(self, event: Event, at: float | None = None) -> None:
+        m = self._moment(at)
+        with contextlib.suppress(Refusal):
+            machine.apply(m, event)
+        self._settle(m)
+
+    def _settle(self, m: Moment) -> None:
+        saved = self.saver.save() if m.durable else None
+        if m.changed:
+            self.saver.soon()
+        self.recorder.record(m)
+        for effect in m.effects:
+            if isinstance(effect, Wake) or self.announcer.announce(m, effect):
+                self.polls.wake(key := effect.ticket if isinstance(effect, Wake) else NOTICES)
+                if saved:
+                    self._unsaved[key] = saved
 
     async def keep_time(self, look_around: Callable[[], None]) -> None:
         """Deadlines are wall-clock times, looked at after short sleeps: timers stop during a suspend."""

@@ -61,11 +61,11 @@ class Reply:
                 item.response = success(item.request.id, methods.with_warning(item.answer.result, warning))
 
     async def _ask(self, item: _Item) -> None:
-        if self._message.is_batch:
+        if is_batch := self._message.is_batch:
             await anyio.lowlevel.checkpoint()  # a long batch must not keep the others out
         if self._engine.stopping.is_set():
             await anyio.sleep_forever()  # it would not be saved; the client turns to the files
-        request, item.answer, began_s = item.request, None, time.thread_time()
+        request, item.answer, began_s = item.request, None, is_batch and time.thread_time()
         # A waiter that has gone must not collect a grant, and paced-client has answered itself from the files.
         if (item.poll or request.id == wire.REQUEST_ID) and hung_up([self._descriptor]):
             return
@@ -82,6 +82,6 @@ class Reply:
         except Exception as error:
             self._engine.faults.note_bug(request.method, error)
             item.response = failure(request.id, INTERNAL_ERROR, "internal error; run `paced doctor`")
-        if self._message.is_batch:
+        if is_batch:
             self._bytes += len(item.response)
             self._cpu_s += time.thread_time() - began_s

@@ -14,7 +14,10 @@ from paced.store.state_file import Stored
 from paced_client import paths
 
 SAVE_AFTER_S = 0.25
-LOOP_SHARE = 0.1  # of the event loop's time, for taking snapshots
+# No call is answered during a snapshot, so they get a share of the loop's time: one while a caller waits for the disk,
+# and a smaller one otherwise. The delays have bounds, since a hook waits only a quarter of a second for its answer.
+URGENT_SHARE, URGENT_DELAY_S = 0.1, 0.1
+LAZY_SHARE, LAZY_DELAY_S = 0.01, 2.0
 
 
 class Saver:
@@ -43,11 +46,12 @@ class Saver:
             self.soon()
 
     async def keep_saving(self, after_each: Callable[[], None]) -> None:
+        cpu_s = 0.0  # of the last snapshot
         while True:
             await self._dirty.wait()
-            with anyio.move_on_after(SAVE_AFTER_S):
+            with anyio.move_on_after(max(SAVE_AFTER_S, min(cpu_s / LAZY_SHARE, LAZY_DELAY_S))):
                 await self._urgent.wait()
-            saved, began_at, began_s, cpu_s = self._saved, anyio.current_time(), time.thread_time(), 0.0
+            saved, began_at, began_s = self._saved, anyio.current_time(), time.thread_time()
             self._dirty, self._urgent, self._saved = anyio.Event(), anyio.Event(), anyio.Event()
             try:
                 raw = self._snapshot()
@@ -63,7 +67,7 @@ class Saver:
                 self._faults.note_bug("state.json", error)
             saved.set()
             after_each()
-            await anyio.sleep_until(began_at + cpu_s / LOOP_SHARE)
+            await anyio.sleep_until(began_at + min(cpu_s / URGENT_SHARE, cpu_s + URGENT_DELAY_S))
 
     def _snapshot(self) -> bytes:
         stored = self._stored

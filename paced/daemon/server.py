@@ -34,7 +34,9 @@ def run() -> None:
         ],
         logger_factory=structlog.ReturnLoggerFactory(),
     )
-    gc.freeze()  # a full collection would otherwise walk every module, and stall requests for milliseconds
+    # A collection stalls every request. It need not walk the modules, or run during each snapshot.
+    gc.freeze()
+    gc.set_threshold(50_000)
     with home.lock() as lock:
         anyio.run(_serve, lock, backend_options={"use_uvloop": True})
 

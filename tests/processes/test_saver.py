@@ -3,6 +3,7 @@
 import contextlib
 import json
 import signal
+import time
 
 import pytest
 
@@ -21,6 +22,15 @@ def replace(*arguments, **options):
         time.sleep(0.01)
     true(*arguments, **options)
 files.replace = replace
+"""
+DEAR_SNAPSHOT = """
+from paced.store import state_file
+def encode(stored, true=state_file.encode):
+    until_s = time.thread_time() + 0.02
+    while time.thread_time() < until_s:
+        pass
+    return true(stored)
+state_file.encode = encode
 """
 
 
@@ -159,3 +169,11 @@ def test_the_usage_in_the_file_catches_up_after_a_run_of_orders(served):
         served.feed(pct)
         served.call("budget", spec="$3", pool=f"p{pct}")
     wait_until(lambda: [five_hour_pct(each) for each in served.state()["usage"]] == [19])
+
+
+def test_dear_snapshots_are_spaced_out_so_that_the_loop_has_time_for_calls(home):
+    home.serve(before=SLOW_DISK + DEAR_SNAPSHOT)
+    before, began_at = writes(home), time.monotonic()
+    for number in range(8):
+        home.call("budget", spec="$3", pool=f"p{number}")
+    assert 0.02 * (writes(home) - before) < 0.25 * (time.monotonic() - began_at)

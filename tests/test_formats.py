@@ -1,6 +1,7 @@
 """What a release stored opens whole. Version 0.1.0 wrote the samples of format 1, with every field set."""
 
 import json
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -98,12 +99,13 @@ def test_what_format_1_had_learned_and_priced_is_kept():
     assert state.sessions["worker"].hold == state.waiting["worker/main"].hold
 
 
-def test_every_event_of_a_format_1_inbox_survives_opening_and_saving(tmp_path, monkeypatch):
-    monkeypatch.setenv("PACED_HOME", str(tmp_path))
+def test_every_event_of_a_format_1_inbox_survives_opening_and_saving(tmp_path):
     lines = [json.loads(line) for line in (SAMPLES / "inbox-1-every-field.jsonl").read_text().splitlines()]
-    for entry in inbox.read([SAMPLES / "inbox-1-every-field.jsonl"]):
-        inbox.append(str(tmp_path / "inbox"), entry.event, entry.place, entry.at)
-    entries = inbox.read(inbox.found_in(str(tmp_path / "inbox")))
+    shutil.copy(SAMPLES / "inbox-1-every-field.jsonl", tmp_path)
+    folder = str(tmp_path / "inbox")
+    for entry in inbox.read_loose(str(tmp_path)).entries:
+        inbox.add(folder, inbox.read_loose(folder), [entry.event], entry.at)
+    entries = inbox.read_loose(folder).entries
     assert [(type(each.event).__name__, each.at) for each in entries] == [
         (each["kind"], each["at"]) for each in lines
     ]
@@ -144,7 +146,7 @@ def test_the_format_has_a_place_for_each_field_of_the_core_and_no_other():
     assert {path for path in core - stored if not set(in_memory) & set(path.split("."))} == set()
     events = set().union(*(fields(inspect.type_info(kind)) for kind in inbox._KINDS.values()))
     assert events == fields(inspect.type_info(formats.Event))
-    assert set(ev.Event.__args__) - set(inbox._KINDS.values()) == {ev.Watched}
+    assert set(ev.Event.__args__) == set(inbox._KINDS.values())
 
 
 def test_a_field_that_is_renamed_in_the_core_cannot_be_saved_without_it():

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from paced_client import api, inbound, terminal, wire
+from paced_client.processes import is_running
 
 POLL_S = 10.0
 LOOK_S = 1.0  # a hook outlives a Claude Code that is killed outright, so it has to look
@@ -22,7 +23,7 @@ def wait(
     """The reply that ends the hold, or None if the session was interrupted, has gone or has input queued."""
 
     def look(number: int, frame: object) -> None:
-        is_gone = number != signal.SIGALRM or os.getppid() != parent or (claude and not _is_running(claude))
+        is_gone = number != signal.SIGALRM or os.getppid() != parent or (claude and not is_running(claude))
         if is_gone or (queue and queue.has_input()):
             _listen(signal.SIG_IGN)
             raise _Abandoned
@@ -59,13 +60,3 @@ def _ask_again(params: dict[str, Any]) -> dict[str, Any]:
             if time.time() > give_up_at:
                 raise
             time.sleep(LOOK_S)
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True

@@ -37,7 +37,8 @@ class Recorder:
         self._pruned_at, self._unpruned_rows = 0.0, 0
 
     def record(self, m: Moment) -> None:
-        if self._filling.size < self._room:
+        # With nothing stuck, one batch may be larger: the inbox of a long outage is taken in at one go.
+        if self._filling.size < self._room or not self._sealed:
             self._filling.add(m)
         elif m.effects:
             self._faults.note("history.lost", f"rows were lost, as {MAX_PENDING_ROWS:,} were already waiting")

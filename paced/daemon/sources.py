@@ -9,9 +9,10 @@ import structlog
 
 from paced.core.config import ConfigError
 from paced.core.events import Event, MonitorWrote, Tick
+from paced.core.state import State
 from paced.daemon.faults import Faults
 from paced.daemon.saver import Saver
-from paced.store import config_file, files, inbox, monitor_file
+from paced.store import checkpoint, config_file, files, inbox, monitor_file
 from paced.store.state_file import Stored
 from paced_client import paths
 
@@ -35,6 +36,7 @@ class Sources:
             paths.monitor_file(): self._load_monitor,
         }
         self._stamps: dict[str, object] = {}
+        self._taken: dict[str, files.Stamp] = {}  # the inbox's files, as they were when last taken in
         self._emptied_at: float | None = -EMPTIED_S
         self._has_read_config = False
         self.watched = [*self._loaders, paths.lock_file()]
@@ -94,21 +96,35 @@ class Sources:
 
     def _drain_inbox(self) -> bool:
         """Returns whether it held any file."""
-        with inbox.locked(0) as held:
-            found = {path: files.stamp(str(path)) for path in inbox.found_in(paths.inbox_dir())}
-            if not found or not self._saver.owns_home():
-                return False
-            entries, done = inbox.read(list(found)), set(self._stored.drained)
-            # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
-            self._stored.drained = [entry.id for entry in entries]
-            for entry in (entry for entry in entries if entry.id not in done):
-                self._saved = self._saver.save()
-                with self._faults.survived("inbox"):  # or a bug would stop every drain from now on
-                    self._apply(entry.event, entry.at)
-            if held and self._saved.is_set() and not self._saver.problem:
-                for path, stamp in found.items():
-                    with contextlib.suppress(OSError):
-                        # A client writes anyway once it tires of waiting for the lock.
-                        if files.stamp(str(path)) == stamp:
-                            path.unlink()
+        folder = paths.inbox_dir()
+        found = {path: files.stamp(path) for path in inbox.found_in(folder)}
+        if not found or not self._saver.owns_home():
+            return False
+        if self._saved.is_set() and not self._saver.problem:
+            self._remove_taken()
+        if not found.items() <= self._taken.items():
+            self._take_in(folder, found)
         return True
+
+    def _take_in(self, folder: str, found: dict[str, files.Stamp]) -> None:
+        loose, ids = inbox.read_loose(folder), list[str]()
+        for entry in inbox.unseen(inbox.read_log(folder), loose, self._stored.drained, ids):
+            self._saved = self._saver.save()
+            with self._faults.survived("inbox"):  # or a bug would stop every drain from now on
+                if isinstance(entry.event, State):
+                    self._stored.state = entry.event
+                else:
+                    self._apply(entry.event, entry.at)
+        # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.
+        self._stored.drained = ids
+        self._taken = {path: found[path] for path in (*loose.files, inbox.log_file(folder)) if path in found}
+
+    def _remove_taken(self) -> None:
+        """The lock keeps a client from adding to the log meanwhile."""
+        with inbox.locked(0) as has_lock:
+            for path in (
+                [*self._taken, checkpoint.file(paths.inbox_dir())] if has_lock and self._taken else []
+            ):
+                with contextlib.suppress(OSError):
+                    if path not in self._taken or files.stamp(path) == self._taken[path]:
+                        os.unlink(path)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -14,11 +14,13 @@ from paced.api.call import Call, Params
 from paced.api.jsonrpc import INVALID_PARAMS, REFUSED, RpcError
 from paced.claude import monitor
 from paced.core import machine
-from paced.core.config import Config, ConfigError
-from paced.core.events import Event, MonitorWrote, Tick
-from paced.core.state import Moment, Refusal
+from paced.core.config import Config
+from paced.core.events import MonitorWrote
+from paced.core.state import Moment
+from paced.fallback import ledger, withheld
+from paced.fallback.ledger import Ledger
 from paced.shapes import Source
-from paced.store import config_file, files, inbox, monitor_file, state_file
+from paced.store import files, inbox, monitor_file, state_file
 from paced.store.state_file import Stored
 from paced.words.text import printable
 from paced_client import codec, paths, wire
@@ -32,15 +34,7 @@ _COMMANDS = ("hold", "release", "priority", "budget", "command", "end_lease")
 _CUT_OFF = (
     "the daemon is on another machine and out of reach, so this counts only here, until the link returns"
 )
-
-
-@dataclass(slots=True)
-class _Recovered:
-    """The state as the daemon would have it now."""
-
-    call: Call
-    entries: list[inbox.Entry]
-    unrecorded: list[Event]  # what it took in that the inbox does not have yet
+_BUSY = "another process has the lock on the state folder"
 
 
 def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
@@ -48,7 +42,8 @@ def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
     if method == "watch":
         raise wire.PacedError(REFUSED, f"watch needs the daemon, and {explain(cause)}")
     give_up_at = time.monotonic() + float(params.get("wait_s") or 0)
-    result, waiting = _call_once(method, params, cause, is_repeat=False)
+    request = _Request(method, params)
+    answer, waiting = _call_once(request, cause)
     seen, checked_at = _stamps(), time.monotonic()
     while waiting and time.monotonic() < give_up_at:
         time.sleep(POLL_S)
@@ -56,8 +51,12 @@ def call(method: str, params: dict[str, Any], cause: OSError) -> dict[str, Any]:
             return wire.ask_daemon(method, params | {"wait_s": 0})
         if _stamps() != seen or time.monotonic() - checked_at > RECHECK_S:
             seen, checked_at = _stamps(), time.monotonic()
-            result, waiting = _call_once(method, params, cause, is_repeat=True)
-    return result
+            # A look first, without the lock, which many waiters would otherwise keep from everyone else.
+            context = _context(Ledger(), cause)
+            answer = request.run(context)
+            if context.wait_for is None:
+                answer, waiting = _call_once(request, cause)
+    return _as_sent(answer)
 
 
 def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, Any]:
@@ -83,11 +82,11 @@ def call_on_file(method: str, params: dict[str, Any], path: str) -> dict[str, An
     env = {
         name: value for name, value in params["env"].items() if name in ("TZ", "HOME", "CLAUDE_CONFIG_DIR")
     }
-    context = Call(Moment(stored.state, _config(stored)[0], now), source, note, is_lone_file=True)
+    context = Call(Moment(stored.state, ledger.settings(stored)[0], now), source, note, is_lone_file=True)
     directory = context.identify(Params(env=env))[0].directory
     if latest and all(directory not in each.directories for each in stored.state.accounts.values()):
         latest.directories.append(directory)  # the file may come from another machine
-    return _as_sent(_run(method, params | {"env": env}, context))
+    return _as_sent(_Request(method, params | {"env": env}).run(context))
 
 
 def explain(cause: OSError) -> str:
@@ -109,97 +108,80 @@ def _now() -> float:
     raise wire.PacedError(INVALID_PARAMS, f"PACED_NOW is {text!r}; use epoch seconds")
 
 
-def _config(stored: Stored) -> tuple[Config, ConfigError | None]:
-    try:
-        return config_file.load(), None
-    except ConfigError as error:
-        return config_file.completed(stored.config), error
-
-
-def _inbox_dir() -> str:
-    return paths.cut_off_dir() if paths.is_forwarded() else paths.inbox_dir()
-
-
 def _stamps() -> list[object]:
-    watched = (paths.state_file(), _inbox_dir(), paths.config_file(), paths.monitor_file())
+    watched = (paths.state_file(), ledger.folder(), paths.config_file(), paths.monitor_file())
     return [files.stamp(path) for path in watched]
 
 
-def _call_once(
-    method: str, params: dict[str, Any], cause: OSError, is_repeat: bool
-) -> tuple[dict[str, Any], bool]:
-    is_question = method in _QUESTIONS
-    if not is_question:
-        with contextlib.suppress(OSError):
-            os.makedirs(paths.home(), mode=0o700, exist_ok=True)
-    with inbox.locked(0 if is_question else wire.QUICK_S if method == "push" else LOCK_PATIENCE_S):
-        recovered = _recover(cause, _now())
-        context = recovered.call
-        answer = _run(method, params, context)
-        waiting = context.wait_for is not None
-        if (
-            context.m.changed
-            and not (is_repeat and waiting)
-            and (warning := _record(method, recovered, cause))
-        ):
-            answer = methods.with_warning(answer, warning)
-    return _as_sent(answer), waiting
+class _Request:
+    """A call that has been checked, and whose code has been loaded, before any lock is taken."""
+
+    def __init__(self, name: str, params: dict[str, Any]) -> None:
+        self.name, self.is_queueing = name, params.get("known") == "queue"
+        with _as_client_error():
+            self._method = methods.find(name)
+            # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
+            self._params = self._method.parse(msgspec.json.decode(codec.dumps(params)))
+
+    def run(self, context: Call) -> Any:
+        with _as_client_error():
+            return self._method.run(context, self._params)
 
 
-def _record(method: str, recovered: _Recovered, cause: OSError) -> str | None:
-    """Leave the call's events for the daemon. Returns a warning if what was acknowledged may not last."""
-    m, folder = recovered.call.m, _inbox_dir()
-    first = max((entry.place for entry in recovered.entries), default=0) + 1
+@contextlib.contextmanager
+def _as_client_error() -> Iterator[None]:
     try:
-        for place, event in enumerate(recovered.unrecorded + recovered.call.events, first):
-            inbox.append(folder, event, place, m.now)
-    except OSError as error:
-        problem = f"{explain(cause)}, and {folder} cannot be written: {error.strerror}"
-        if m.durable and method in _COMMANDS:
-            raise wire.PacedError(REFUSED, f"nothing was changed: {problem}") from None
-        return f"this is not recorded, so others do not know of it: {problem}" if m.durable else None
-    return _CUT_OFF if m.durable and paths.is_forwarded() else None
-
-
-def _recover(cause: OSError, now: float) -> _Recovered:
-    # The inbox first: if the daemon drains it meanwhile, the state read next has those entries.
-    entries, note, is_blind = inbox.read(inbox.found_in(_inbox_dir())), explain(cause), paths.is_forwarded()
-    try:
-        found = None if is_blind else state_file.load(paths.state_file())
-    except (OSError, state_file.CorruptError, state_file.NewerFormatError) as error:
-        found, note, is_blind = None, printable(f"{note}, and {error}"), True
-    stored = found or Stored()
-    state, (config, rejected), done = stored.state, _config(stored), set(stored.drained)
-    if rejected:
-        note += f"; {rejected}; keeping the previous settings"
-    for entry in entries:
-        if entry.id not in done:
-            with contextlib.suppress(Refusal):
-                machine.step(state, entry.event, config, entry.at)
-    # Whoever replays this call has to see the monitor's figures as they were, or it would decide otherwise.
-    unrecorded: list[Event] = []
-    context = Call(Moment(state, config, now), "none", note, is_blind=is_blind)
-    try:
-        snapshot = monitor_file.load(paths.monitor_file(), now)
-        if state.monitor is None or state.monitor.snapshot != snapshot:
-            unrecorded.append(MonitorWrote(snapshot))
-    except monitor_file.UnreadableError as error:
-        if os.path.exists(paths.monitor_file()):
-            context.note(str(error))
-    for event in (*unrecorded, Tick()):
-        machine.step(state, event, config, now)
-    if found or entries or state.monitor:
-        context.source, context.source_note = "file", f"answered from the state file: {context.source_note}"
-    return _Recovered(context, entries, unrecorded)
-
-
-def _run(name: str, params: dict[str, Any], context: Call) -> Any:
-    try:
-        method = methods.find(name)
-        # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
-        return method.run(context, method.parse(msgspec.json.decode(codec.dumps(params))))
+        yield
     except RpcError as error:
         raise wire.PacedError(error.code, str(error)) from None
+
+
+def _call_once(request: _Request, cause: OSError) -> tuple[Any, bool]:
+    """The answer, and whether a long-poll should go on waiting for another."""
+    is_question = request.name in _QUESTIONS
+    patience_s = 0 if is_question else wire.QUICK_S if request.name == "push" else LOCK_PATIENCE_S
+    with contextlib.ExitStack() as cleanup:
+        has_lock, failure = False, None
+        try:
+            if not is_question:
+                os.makedirs(paths.home(), mode=0o700, exist_ok=True)
+            has_lock = cleanup.enter_context(inbox.locked(patience_s))
+        except OSError as error:  # nobody can lock this folder, so it is as good as read-only
+            failure = error
+        shared = Ledger()
+        if has_lock and shared.pack(_now()):
+            shared = Ledger()  # from the checkpoint, as the next caller will have it
+        context = _context(shared, cause)
+        answer = request.run(context)
+        if not (has_lock or failure) and (
+            instead := withheld.for_want_of_the_lock(context, answer, f"{explain(cause)}, and {_BUSY}")
+        ):
+            return instead, request.is_queueing
+        if context.m.changed and not failure:
+            try:
+                shared.record(context.events, context.m.now)
+            except OSError as error:
+                failure = error
+    if context.m.changed and failure:
+        problem = f"{explain(cause)}, and {ledger.folder()} cannot be written: {failure.strerror}"
+        if context.m.durable and request.name in _COMMANDS:
+            raise wire.PacedError(REFUSED, f"nothing was changed: {problem}")
+        if instead := withheld.for_want_of_a_record(context, problem):
+            return instead, request.is_queueing
+        if context.m.durable:
+            methods.with_warning(answer, f"this is not recorded, so others do not know of it: {problem}")
+    elif context.m.durable and paths.is_forwarded():
+        methods.with_warning(answer, _CUT_OFF)
+    return answer, context.wait_for is not None
+
+
+def _context(shared: Ledger, cause: OSError) -> Call:
+    context = Call(shared.at(_now()), "none", explain(cause), is_blind=shared.is_blind)
+    for problem in shared.problems:
+        context.note(problem)
+    if shared.knows_anything:
+        context.source, context.source_note = "file", f"answered from the state file: {context.source_note}"
+    return context
 
 
 def _as_sent(answer: object) -> dict[str, Any]:

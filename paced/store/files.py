@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 MAX_FILE_BYTES = 1 << 20
+Stamp = tuple[int, int, int] | None  # a file's inode, time of change and size; None if it is not there
 
 
 def read(path: str, max_bytes: int = MAX_FILE_BYTES, may_wait: bool = False) -> tuple[bytes, float]:
@@ -35,14 +36,14 @@ def replace(path: str | Path, content: bytes, mode: int = 0o600, durable: bool =
             os.fchmod(descriptor, mode)
             if durable:
                 file.flush()
-                _sync(descriptor)
+                sync(descriptor)
         os.replace(draft, path)
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
 
 
-def _sync(descriptor: int) -> None:
+def sync(descriptor: int) -> None:
     """On macOS, `fsync` leaves the data in the drive's cache. A network volume can do no better."""
     with contextlib.suppress(AttributeError, OSError):
         fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009 (only macOS has it)
@@ -71,7 +72,7 @@ def holds(path: Path, content: bytes, mode: int) -> bool:
         return False
 
 
-def stamp(path: str) -> tuple[int, int, int] | None:
+def stamp(path: str) -> Stamp:
     """Changes whenever the file does."""
     try:
         found = os.stat(path)

@@ -356,12 +356,34 @@ class Event(Struct):
     done: bool | UnsetType = UNSET
     spend: bool | UnsetType = UNSET
     alone: bool | UnsetType = UNSET
+    pid: int | UnsetType = UNSET
+    died: bool | UnsetType = UNSET
 
 
-class InboxLine(Struct, kw_only=True):
+class InboxLine(Struct, kw_only=True, omit_defaults=True):
     format: int
     id: str
     place: int = 0  # in the order of events, which `at` cannot give: a clock can step back
     at: float
     kind: str
     event: Event
+    pid_space: int | None = None  # the space of process ids in which the writer saw its session alive
+    state: State | None = None  # in a line of the kind "State"
+
+
+class Sighting(Struct, array_like=True):
+    """A session's process, which a client has seen alive."""
+
+    pid: int
+    space: int
+    has_died: bool = False
+
+
+class CheckpointHeader(Struct):
+    """The first line of the inbox's checkpoint. The second is a StateFile."""
+
+    state_stamp: tuple[int, int, int] | None  # of the state.json that it was made from
+    log_inode: int
+    log_bytes: int  # how much of the log is in it
+    is_blind: bool  # that state.json could not be read
+    seen: dict[str, Sighting]  # by session

@@ -1,145 +1,172 @@
-"""Events that could not be delivered, one file for each session.
+"""Events that could not be delivered, which the daemon takes in and deletes.
 
-Every client replays them over state.json, under one lock, so that the fleet shares one ledger even with no
-daemon. The daemon takes them in and deletes them.
+Each call leaves its events in a loose file of its own, so writing needs no lock. Whoever has the lock moves
+the loose files to the end of one log from time to time. An entry has an id, by which nobody applies it twice.
 """
 
 import contextlib
-import hashlib
 import os
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+import signal
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
 
 import msgspec
 
 from paced.core import events as ev
-from paced.store import files, format_1, formats
+from paced.core.state import State
+from paced.store import files, formats
 from paced_client import locks, paths
 
-MAX_ENTRIES = 200  # in a file, before it is thinned
-MAX_ORDERS = 2000  # holds, budgets, priorities and leases, which are never thinned away
-MAX_FILES = 1000
-KEPT_OF_EACH_KIND = 20
+MAX_LOOSE = 2000  # entries, which pile up only while nobody can have the lock
+MAX_LOG_BYTES = 32 << 20  # about 70,000 entries
 _KINDS: dict[str, type[ev.Event]] = {  # by their names on disk
     "Push": ev.Push, "MonitorWrote": ev.MonitorWrote, "Start": ev.Start, "End": ev.End, "Prompt": ev.Prompt,
     "Admit": ev.Admit, "Report": ev.Report, "Withdraw": ev.Withdraw, "Refused": ev.Refused, "Decline": ev.Decline,
     "HoldByHand": ev.HoldByHand, "Release": ev.Release, "SetPriority": ev.SetPriority, "SetBudget": ev.SetBudget,
-    "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick,
+    "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick, "Watched": ev.Watched,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}
-_ORDERS_FILE = "control.jsonl"
+_LOG = "log.jsonl"
 
 
 class Entry(msgspec.Struct):
     id: str
     place: int
     at: float
-    event: ev.Event
+    event: ev.Event | State  # a whole state stands for the entries that were cut from a full log
+    pid_space: int | None  # where the writer saw its session's process alive
+    line: bytes
+
+
+class Loose(msgspec.Struct):
+    files: list[str]
+    entries: list[Entry]  # in the order in which they were made
 
 
 @contextlib.contextmanager
 def locked(patience_s: float) -> Iterator[bool]:
-    """Yields whether the lock was had: its holder may be a stopped process, and a sandbox may forbid it."""
-    try:
+    """Yields whether the lock was had in time. Raises OSError if the state folder cannot be locked at all."""
+    with contextlib.ExitStack() as cleanup:
+        # Ctrl-Z takes effect afterwards, or one suspended session would keep all the others waiting.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        cleanup.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         descriptor = os.open(paths.home(), os.O_RDONLY)
-    except OSError:
-        yield False
-        return
-    try:
+        cleanup.callback(os.close, descriptor)
         yield locks.take(descriptor, patience_s)
-    finally:
-        os.close(descriptor)
 
 
-def found_in(folder: str) -> list[Path]:
+def log_file(folder: str) -> str:
+    return f"{folder}/{_LOG}"
+
+
+def found_in(folder: str) -> list[str]:
     with contextlib.suppress(OSError):
-        return sorted(Path(folder).glob("*.jsonl"))
+        return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".jsonl")]
     return []
 
 
-def read(found: list[Path]) -> list[Entry]:
-    """Their entries, in the order in which they were made."""
-    entries = []
-    for path in found:
-        with contextlib.suppress(OSError):
-            for raw in path.read_bytes().splitlines():
-                with contextlib.suppress(
-                    ValueError, LookupError, TypeError, AttributeError
-                ):  # a damaged line
-                    entries.append(_decode(raw))
-    return sorted(entries, key=lambda entry: (entry.place, entry.at))
+def read_loose(folder: str) -> Loose:
+    """Read these before the log, and both before state.json: that is the way in which entries move."""
+    loose = Loose([], [])
+    for path in found_in(folder):
+        if path != log_file(folder):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                loose.entries += _decoded(file)
+                loose.files.append(path)
+    loose.entries.sort(key=lambda entry: (entry.place, entry.at))
+    return loose
+
+
+def read_log(folder: str, skip_bytes: int = 0) -> Iterator[Entry]:
+    """The file is read now, and its entries are decoded as they are asked for."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), open(log_file(folder), "rb") as file:
+        file.seek(skip_bytes)
+        return _decoded(file.read().splitlines())
+    return iter(())
+
+
+def unseen(logged: Iterable[Entry], loose: Loose, done: list[str], ids: list[str]) -> Iterator[Entry]:
+    """The entries that a state with those in `done` still lacks. Every id that is found is added to `ids`."""
+    skipped, met = set(done), set()
+    for entry in chain(logged, loose.entries):
+        if entry.id not in met:
+            met.add(entry.id)
+            ids.append(entry.id)
+            if entry.id not in skipped:
+                yield entry
+                if isinstance(entry.event, State):  # it has replaced whatever later entries had done
+                    skipped.clear()
+
+
+def _decoded(lines: Iterable[bytes]) -> Iterator[Entry]:
+    for raw in lines:
+        try:
+            entry = _decode(raw.strip())
+        except (ValueError, LookupError, TypeError, AttributeError):  # a damaged line
+            continue
+        yield entry
 
 
 def _decode(raw: bytes) -> Entry:
     found = msgspec.json.decode(raw)
-    line = msgspec.convert(found if "format" in found else format_1.inbox_line(found), formats.InboxLine)
+    if "format" not in found:
+        from paced.store import format_1
+
+        found = format_1.inbox_line(found)
+    line = msgspec.convert(found, formats.InboxLine)
     fields = {
         name: value
         for name, value in msgspec.structs.asdict(line.event).items()
         if value is not msgspec.UNSET
     }
-    return Entry(
-        line.id, line.place, line.at, msgspec.convert(fields, _KINDS[line.kind], from_attributes=True)
+    kind: Any = State if line.state else _KINDS[line.kind]
+    event: ev.Event | State = msgspec.convert(line.state or fields, kind, from_attributes=True)
+    return Entry(line.id, line.place, line.at, event, line.pid_space, raw)
+
+
+def _line(event: ev.Event | State, place: int, at: float, pid_space: int | None = None) -> bytes:
+    line = formats.InboxLine(
+        format=formats.FORMAT, id=os.urandom(6).hex(), place=place, at=at, kind="State", event=formats.Event()
+    )
+    if isinstance(event, State):
+        line.state = msgspec.convert(event, formats.State, from_attributes=True)
+    else:
+        line.kind, line.pid_space = _NAMES[type(event)], pid_space
+        line.event = msgspec.convert(event, formats.Event, from_attributes=True)
+    return msgspec.json.encode(line) + b"\n"
+
+
+def add(folder: str, loose: Loose, events: list[ev.Event], at: float, pid_space: int | None = None) -> None:
+    """Leave one call's events, all or none, after those in `loose`. Raises OSError."""
+    is_lifting = any(isinstance(each, ev.Release | ev.EndLease) for each in events)
+    if len(loose.entries) >= MAX_LOOSE and not is_lifting:
+        raise OSError(0, f"{MAX_LOOSE} changes are waiting for the daemon, which is the limit")
+    first = max((entry.place for entry in loose.entries), default=0) + 1
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    files.replace(
+        f"{folder}/{first:06}-{os.urandom(6).hex()}.jsonl",
+        b"".join(_line(event, place, at, pid_space) for place, event in enumerate(events, first)),
+        durable=any(isinstance(each, ev.Order) for each in events),
     )
 
 
-def append(folder: str, event: ev.Event, place: int, at: float) -> None:
-    """Raises OSError."""
-    caller, is_order = getattr(event, "caller", None), isinstance(event, ev.Order)
-    owner = "" if caller is None else caller.session or ""
-    path = Path(
-        folder, _ORDERS_FILE if is_order else hashlib.sha256(owner.encode()).hexdigest()[:16] + ".jsonl"
-    )
-    os.makedirs(paths.home(), mode=0o700, exist_ok=True)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    entries = read([path])
-    if len(entries) >= MAX_ENTRIES:
-        entries = _standing(entries, at) if is_order else _latest(entries)
-    if len(entries) >= MAX_ORDERS and not isinstance(event, ev.Release | ev.EndLease):
-        raise OSError(0, f"{MAX_ORDERS} changes are waiting for the daemon, which is the limit")
-    if not entries and len(found := found_in(folder)) >= MAX_FILES:
-        min((each for each in found if each.name != _ORDERS_FILE), key=os.path.getmtime).unlink()
-    entries.append(Entry(os.urandom(6).hex(), place, at, event))
-    _write(path, entries, durable=is_order)
+def extend_log(folder: str, entries: list[Entry]) -> None:
+    """Call this with the lock. Raises OSError."""
+    if entries:
+        with open(log_file(folder), "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+            file.write(b"\n" * is_torn + b"".join(entry.line + b"\n" for entry in entries))
+            file.flush()
+            if any(isinstance(entry.event, ev.Order) for entry in entries):
+                files.sync(file.fileno())
 
 
-def _latest(entries: list[Entry]) -> list[Entry]:
-    """Costs are running totals, so the first entries and the last of each kind say nearly everything."""
-    later: Counter[type] = Counter()
-    kept = []
-    for entry in reversed(entries[4:]):
-        later[type(entry.event)] += 1
-        if later[type(entry.event)] <= KEPT_OF_EACH_KIND:
-            kept.append(entry)
-    return entries[:4] + kept[::-1]
+def shorten_log(folder: str, state: State, loose: Loose, at: float) -> None:
+    """Put the state that a full log has led to in place of its second half. Only history loses by that.
 
-
-def _standing(entries: list[Entry], now: float) -> list[Entry]:
-    """Without leases that are over, and with only the last of any order that was given twice."""
-    kept: dict[object, Entry] = {}
-    for entry in entries:
-        event = entry.event
-        if isinstance(event, ev.Acquire):
-            if now < entry.at + event.ttl_s:
-                kept.setdefault(event.lease, entry)
-        elif isinstance(event, ev.EndLease) and event.lease in kept:
-            del kept[event.lease]
-        else:
-            kept[event] = entry
-    return sorted(kept.values(), key=lambda entry: entry.place)
-
-
-def _write(path: Path, entries: list[Entry], durable: bool) -> None:
-    lines = (
-        formats.InboxLine(
-            format=formats.FORMAT,
-            id=each.id,
-            place=each.place,
-            at=each.at,
-            kind=_NAMES[type(each.event)],
-            event=msgspec.convert(each.event, formats.Event, from_attributes=True),
-        )
-        for each in entries
-    )
-    files.replace(str(path), msgspec.json.Encoder().encode_lines(lines), durable=durable)
+    Call this with the lock. The loose entries are in that state, and their ids must stay ahead of it.
+    """
+    with open(log_file(folder), "rb") as file:
+        kept = [file.read(MAX_LOG_BYTES // 2).rpartition(b"\n")[0], *(each.line for each in loose.entries)]
+    files.replace(log_file(folder), b"\n".join([*kept, _line(state, 0, at)]))

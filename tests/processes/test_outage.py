@@ -67,31 +67,9 @@ def test_an_idle_sessions_repeats_add_nothing_to_the_inbox(home):
     assert home.inbox() == ["Push"]
 
 
-def test_a_long_outage_loses_no_order_and_no_last_reading(home):
-    pushes = [home.payload("worker", pct) for pct in (10, 11, 12, 13, 14, 15, 30)]
-    home.script(f"""
-from paced.store import inbox
-inbox.MAX_ENTRIES, inbox.KEPT_OF_EACH_KIND = 12, 2
-for payload in {pushes}:
-    api.call("push", payload=payload)
-for number in range(15):
-    api.call("budget", spec="$3", pool=f"pool{{number}}")
-api.call("acquire", agents=1, key="kept")
-api.call("hold", session="worker")
-for _ in range(30):
-    api.call("end_lease", lease=api.call("acquire", agents=1)["lease"])
-    api.call("admit", session="worker", request="r")
-""")
-    assert len(home.inbox()) < 35
-    home.serve()
-    status = home.call("status")
-    assert (five_hour_pct(status), len(status["pools"]), leased(status)) == (30, 15, 1)
-    assert home.session("worker")["state"] == "held"
-
-
 def test_a_full_inbox_refuses_new_orders_but_never_a_release(home):
     home.run("paced hold")
-    full = "from paced.store import inbox\ninbox.MAX_ORDERS = 1"
+    full = "from paced.store import inbox\ninbox.MAX_LOOSE = 1"
     refused = home.run("paced budget --pool p $3", before=full)
     assert refused.returncode == 1 and "nothing was changed" in refused.stderr and "limit" in refused.stderr
     assert home.run("paced release", before=full).returncode == 0

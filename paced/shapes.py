@@ -182,6 +182,7 @@ class Status(Struct):
     accounts: list[AccountView]
     sessions: list[SessionView]
     pools: list[BudgetView]
+    away_since_at: float | None = None  # the start of the person's latest absence in which a job ended
 
 
 class HookAnswer(Struct):
@@ -247,16 +248,30 @@ class LeaseEnded(Acknowledgement):
     released: bool
 
 
+class NextJob(Struct):
+    """`fit` is how many more jobs fit before the week ends. `last_starts_at` is null if the last does not."""
+
+    start: bool
+    at_once: int
+    hold: HoldView | None
+    fit: int | None
+    week_ends_at: float | None
+    last_starts_at: float | None
+
+
 class Notice(Struct):
     seq: int
     at: float
-    kind: Literal["verdict", "hold", "release", "stop", "reset"]
+    kind: Literal["verdict", "hold", "release", "stop", "reset", "job"]
     text: str
     account: str | None = None
     session: str | None = None
     window: WindowName | None = None
-    detail: str | None = None  # the verdict, the reason for a hold or stop, or the cause of a reset
+    detail: str | None = (
+        None  # the verdict, the reason for a hold or stop, the cause of a reset, or a job's state
+    )
     until_at: float | None = None
+    job: str | None = None
 
 
 class Notices(Struct):

@@ -10,7 +10,7 @@ from paced.api import views
 from paced.api.call import NOTICES, Call, Params, WaitSeconds
 from paced.core import assess, sessions
 from paced.core.events import Caller
-from paced.core.gate import holds
+from paced.core.gate import away, holds
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import policy
 from paced.core.outlook.line import claim_of
@@ -170,11 +170,12 @@ def get_status(call: Call, params: Params) -> Status:
         accounts=every,
         sessions=views.all_sessions(m, speaker, call.labels),
         pools=views.pools(m),
+        away_since_at=away.since_at(m),
     )
 
 
 def watch(call: Call, params: WatchParams) -> Notices:
-    """Changes of verdict, holds, releases, stops and resets."""
+    """Changes of verdict, holds, releases, stops, resets and jobs."""
     if params.after is None:
         params.after = call.cursor  # stays so for the rest of this long-poll
     found = [notice for notice in call.notices if notice.seq > params.after]

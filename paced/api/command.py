@@ -15,6 +15,8 @@ USAGE = """\
 /paced go                  spend the reserve until the reset
 /paced priority [LEVEL]    foreground, background, idle or auto
 /paced budget [SPEC|off] [task]
+/paced queue [TASK]        list the jobs, or queue one
+/paced report              what jobs did while you were away
 /paced context [pane|band|off]"""
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
+from paced.api import queueing
 from paced.api.call import Call, Params, WaitSeconds
 from paced.claude import environment, hooks, payloads, values
 from paced.core import assess, sessions
@@ -142,13 +143,17 @@ def hook(call: Call, params: HookParams) -> HookAnswer:
             if welcome.refusal:
                 reason = speaker.stopped(call.m.state.sessions[caller.session], welcome.refusal)
                 return _ending(caller, hooks.refuse_prompt(reason), reason)
-            return HookAnswer(hooks.with_context("UserPromptSubmit", speaker.advice(welcome.advice)))
+            context = hooks.with_context("UserPromptSubmit", speaker.advice(welcome.advice)) or {}
+            return HookAnswer(
+                {**context, **(hooks.for_the_user(queueing.greeting(call) or "") or {})} or None
+            )
         case "SessionStart":
             call.apply(ev.Start(caller, compacted=agent if payload.get("source") == "compact" else None))
             problems = " ".join(
                 f"paced ignores {each}." for each in speaker.problems if "PACED_BUDGET" not in each
             )
-            return HookAnswer(hooks.for_the_user(problems), notice=problems if caller.headless else None)
+            said = " ".join(filter(None, [problems, queueing.greeting(call)]))
+            return HookAnswer(hooks.for_the_user(said), notice=problems if caller.headless else None)
         case "Stop" | "SubagentStop" if hooked:
             return _after_turn(call, params, ev.Withdraw(caller, agent, done=True))
         case "SessionEnd":

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from paced.api import queueing
 from paced.api.call import Call, Name, Params, WaitSeconds
 from paced.claude import environment, payloads
 from paced.core import events as ev
@@ -99,6 +100,7 @@ def prompt(call: Call, params: PromptParams) -> Told:
         ev.Prompt(caller, params.by_person, "mod", payloads.mod_cost_usd(params.usage))
     )
     told = tell(call, caller, speaker, welcome.advice)
+    told.note = queueing.greeting(call)
     told.refusal = speaker.stopped(call.session(caller), welcome.refusal) if welcome.refusal else None
     return told
 

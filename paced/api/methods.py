@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from paced import __version__
-from paced.api import asking, command, feeding, gating, steering
+from paced.api import asking, command, feeding, gating, queueing, steering
 from paced.api.call import Call, Params
 from paced.api.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, REFUSED, RpcError
 from paced.core.state import Refusal
@@ -79,6 +79,8 @@ METHODS = {
     "release": _method(steering.release),
     "priority": _method(steering.set_priority),
     "budget": _method(steering.budget),
+    "next_job": _method(queueing.next_job),
+    "job": _method(queueing.job),
     "push": _method(feeding.push),
     "hook": _method(feeding.hook),
     "start": _method(gating.start),

@@ -12,7 +12,10 @@ from paced.charts import burnup, columns
 from paced.core.windows import WindowName
 from paced.shapes import AccountView, SessionView, Status, WindowView
 from paced.words import forecast as forecast_text
+from paced.words import queue as queue_text
 from paced.words.amounts import clock, dollars, pct, span
+from paced.words.jobs import state_name
+from paced.words.queue import Queue
 from paced.words.text import printable
 
 Curves = Mapping[WindowName, Sequence[tuple[float, float]]]
@@ -23,14 +26,21 @@ MAX_CHART_HEIGHT = 19
 ONCE_CHART_HEIGHT = 15
 HEADING_ROWS = 2
 KEPT_SESSION_ROWS = 3  # charts give way before the list gets shorter than this
+MAX_JOB_ROWS = 8
 
 _VERDICTS = {"GO": "bold green", "PACE": "bold yellow", "STOP": "bold red", "NO-DATA": "bold"}
 _STATES = {"held": "yellow", "queued": "cyan", "stopped": "red", "working": "green", "idle": "dim"}
+_JOB_STATES = {"needs_you": "red", "running": "green", "held": "yellow", "waiting": "dim"}
 _PRIORITIES = ("foreground", "background", "idle")
 
 
 def frame(
-    status: Status, account: AccountView | None, curves: Curves, width: int, height: int | None
+    status: Status,
+    account: AccountView | None,
+    curves: Curves,
+    width: int,
+    height: int | None,
+    queue: Queue | None = None,
 ) -> RenderableType:
     """With no `height`, the frame is printed once and leaves nothing out."""
     notes = _notes(status, account)
@@ -40,19 +50,20 @@ def frame(
         if each.state != "ended" and (account is None or each.account in (None, account.id))
     ]
     head = [_header(status, account, sessions, width, live=height is not None), *notes]
+    foot = _jobs(queue, width, None if height is None else height // 5) if queue and queue.jobs else []
     wanted_rows = len(sessions) + 1 + (2 if any(map(_waits, sessions)) else 0)
     windows: list[RenderableType] = []
     list_rows = None
     if height is None:
         windows = _windows(status, account, curves, width, None)[0] if account else []
     else:
-        room = height - len(head) - 1
+        room = height - len(head) - len(foot) - 1
         kept_rows = min(wanted_rows, max(KEPT_SESSION_ROWS, room * 2 // 5))
         windows, used_rows = (
             _windows(status, account, curves, width, room - kept_rows) if account else ([], 0)
         )
         list_rows = room - used_rows
-    return Group(*head, *windows, Text(), *_lists(status, sessions, width, list_rows))
+    return Group(*head, *windows, Text(), *_lists(status, sessions, width, list_rows), *foot)
 
 
 def _line(*parts: str | tuple[str, str]) -> Text:
@@ -173,6 +184,23 @@ def _fitted(line: Text, parts: list[str], width: int) -> Text:
 
 def _clock(at: float, now: float) -> str:
     return clock(at, now, os.environ.get("TZ"))
+
+
+def _jobs(queue: Queue, width: int, room: int | None) -> list[Text]:
+    """The queue in a line, and under it the jobs that need the user, those at work and the next few."""
+    zone, order = os.environ.get("TZ"), ("needs_you", "running", "held", "waiting")
+    jobs = sorted((job for job in queue.jobs if job.state in order), key=lambda job: order.index(job.state))
+    rows: list[list[columns.Cell]] = [
+        [
+            job.id,
+            job.name,
+            (state_name(job.state), _JOB_STATES[job.state]),
+            queue_text.note(job, queue.now, zone),
+        ]
+        for job in jobs[: MAX_JOB_ROWS if room is None else max(0, min(MAX_JOB_ROWS, room - 2))]
+    ]
+    heading = _line(("JOBS  ", "bold"), printable(" ".join(queue_text.summary(queue, zone))))
+    return [Text(), heading, *(columns.lay_out(rows, width, elastic={1: 16, 3: 16}) if rows else [])]
 
 
 def _waits(session: SessionView) -> bool:

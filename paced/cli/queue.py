@@ -119,14 +119,17 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
     was_idle = not starter.is_running()
     backlog.add(new, list(options["after"]))
     jobs = [job for job, _ in new]
+    starter.ensure(patient=True)
+    queue = listing.queue(LISTED_S)
+    by_id = {job.id: job for job in queue.jobs}
+    views = [by_id.get(job.id) or listing.view(job) for job in jobs]
     if options["as_json"]:
-        views = [listing.view(job) for job in jobs]
         print_json({"jobs": views} | (msgspec.structs.asdict(views[0]) if not file else {}))
     else:
         _tell("Added", jobs[: queue_text.MOST_ROWS["waiting"]])
-        if len(jobs) > 1:
-            click.echo(f"{len(jobs):,} jobs were added.")
-    starter.ensure(patient=True)
+        sooner = adding.sooner(jobs[0]) if views[0].state == "waiting" else []
+        many = [f"{len(jobs):,} jobs were added."] * (len(jobs) > 1)
+        click.echo("\n".join([*many, *queue_text.prospect(views, queue, sooner, os.environ.get("TZ"))]))
     for note in notes + adding.runner_warnings(with_notes=was_idle):
         click.echo(printable(note), err=True)
 

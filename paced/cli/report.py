@@ -13,7 +13,7 @@ from paced.cli.terms import job_errors
 from paced.jobs import report, starter
 from paced.words import queue as queue_text
 
-DAY_S = 86400
+WEEK_S = 7 * 86400
 
 
 @click.command("report")
@@ -23,8 +23,9 @@ DAY_S = 86400
 def command(since: str | None, in_full: bool, as_json: bool) -> None:
     """Show what each job did and cost since you were last here, with what needs you first."""
     status = ask_status()
+    left_at = status.away_since_at or status.now - WEEK_S
     try:
-        since_at = status.now - DAY_S if since is None else times.past(since, status.now, times.local_zone())
+        since_at = left_at if since is None else times.past(since, status.now, times.local_zone())
     except ValueError as error:
         raise click.UsageError(f"--since: {error}") from None
     with job_errors():

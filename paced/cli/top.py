@@ -17,9 +17,14 @@ from rich.live import Live
 from paced.charts import dashboard
 from paced.cli.asking import ask_status, json_option
 from paced.cli.history import account_option
+from paced.cli.queue import print_json
+from paced.cli.status import JOBS_LISTED_S
 from paced.core.windows import WindowName, same_window
+from paced.jobs import listing
 from paced.shapes import AccountView, Status
 from paced.store import state_file
+from paced.store.job_record import JobError
+from paced.words.queue import Queue
 from paced_client import paths
 
 REFRESH_S = 1.0
@@ -44,7 +49,8 @@ def command(once: bool, account: str | None, as_json: bool) -> None:
     if as_json:
         shown = _shown(status, account)
         facts = {"charted": shown and shown.id, "curves": _curves(shown)}
-        click.echo(msgspec.json.encode(msgspec.structs.asdict(status) | facts))
+        jobs = queue.jobs if (queue := _queue()) else []
+        print_json(msgspec.structs.asdict(status) | facts | {"jobs": jobs})
     elif once or not sys.stdout.isatty() or console.is_dumb_terminal:
         console.print(_frame(status, account, console.width, None))
     else:
@@ -53,7 +59,13 @@ def command(once: bool, account: str | None, as_json: bool) -> None:
 
 def _frame(status: Status, account: str | None, width: int, height: int | None) -> RenderableType:
     shown = _shown(status, account)
-    return dashboard.frame(status, shown, _curves(shown), width, height)
+    return dashboard.frame(status, shown, _curves(shown), width, height, _queue())
+
+
+def _queue() -> Queue | None:
+    with suppress(JobError, OSError):  # `paced queue` reports the cause
+        return listing.queue(JOBS_LISTED_S)
+    return None
 
 
 def _shown(status: Status, account: str | None) -> AccountView | None:

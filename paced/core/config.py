@@ -33,6 +33,8 @@ class Config(Struct, frozen=True):
     pace_line_min: Annotated[int, Meta(ge=0, le=10080)] = 0
     # Budgets
     effort_cap: Effort = "medium"
+    # The queue
+    jobs_at_once: Annotated[int, Meta(ge=0, le=64)] = 0  # 0: two, or more if quota would expire
     # History
     history_days: Annotated[int, Meta(ge=1, le=3650)] = 400
     # The status line

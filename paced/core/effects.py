@@ -76,6 +76,20 @@ class VerdictChanged(Struct, frozen=True):
     verdict: str
 
 
+class JobNews(Struct, frozen=True):
+    at: float
+    job: str
+    detail: str  # its new state, or `paused` if it has paused the queue
+    text: str
+    session: str | None
+
+
+class Returned(Struct, frozen=True):
+    """The person is back, and has not been told of these jobs."""
+
+    ended: dict[str, int]  # by state
+
+
 class Wake(Struct, frozen=True):
     """A waiting request has a new answer."""
 
@@ -91,4 +105,6 @@ class Changed(Struct, frozen=True):
 
 
 Durable = HoldBegan | Stopped | BudgetChanged  # saved before the caller is answered
-Effect = Durable | Sampled | Spent | HoldEnded | WindowReset | VerdictChanged | Wake | Changed
+Effect = (
+    Durable | Sampled | Spent | HoldEnded | WindowReset | VerdictChanged | JobNews | Returned | Wake | Changed
+)

@@ -224,6 +224,13 @@ class EndLease(Struct, frozen=True):
     lease: str
 
 
+class JobChanged(Struct, frozen=True):
+    """A job has ended, or has given up its process until later."""
+
+    state: str
+    session: str | None = None
+
+
 class Tick(Struct, frozen=True):
     """Time passed, or the config changed."""
 
@@ -235,4 +242,4 @@ def write_weight(cache_ttl_s: float) -> float:
 
 FromSession = Push | Start | End | Prompt | Admit | Report | Withdraw | Refused | Decline
 Order = HoldByHand | Release | SetPriority | SetBudget | Acquire | EndLease  # saved before it is acknowledged
-Event = FromSession | Order | MonitorWrote | Watched | Tick
+Event = FromSession | Order | MonitorWrote | JobChanged | Watched | Tick

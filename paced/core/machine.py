@@ -14,7 +14,7 @@ from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import Config
 from paced.core.effects import Durable, Effect, VerdictChanged, WindowReset
-from paced.core.gate import budgets, control, holds, leases, queue, requests
+from paced.core.gate import away, budgets, control, holds, leases, queue, requests
 from paced.core.outlook.line import Claim
 from paced.core.state import Hold, Moment, Session, State
 from paced.core.usage import accounts, intake, readings, standing
@@ -55,6 +55,7 @@ def apply(m: Moment, event: ev.Event | None) -> object:
             due += [queue.key_of(session.id, agent) for agent in _agents_affected(session, event)]
             is_upset |= _is_probe(m, event)
             reply = _hear(m, session, event)
+            away.hear_of_person(m, session, event)
             is_upset |= account_before not in (None, session.account) or accounts.is_new(m, session)
         elif event:
             reply = _obey(m, event)
@@ -160,6 +161,8 @@ def _obey(m: Moment, event: ev.Event) -> object:
             return leases.end(m, event.lease)
         case ev.MonitorWrote():
             standing.take_monitor(m, event.snapshot)
+        case ev.JobChanged():
+            away.hear_of_job(m, event)
         case ev.Watched():
             if (session := sessions.watch(m, event)) and event.died:
                 requests.abandon(m, session)

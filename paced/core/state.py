@@ -300,6 +300,14 @@ class Monitor(Struct):
     windows: dict[WindowName, Window]
 
 
+class Away(Struct):
+    """Written by `gate.away`."""
+
+    seen_at: float | None = None  # when the person last prompted, or opened a session
+    ended: dict[str, int] = {}  # how many jobs have ended since then, by state
+    left_at: float | None = None  # the start of the last absence in which any did
+
+
 class State(Struct):
     accounts: dict[str, Account] = {}
     sessions: dict[str, Session] = {}
@@ -311,6 +319,7 @@ class State(Struct):
     verdicts: dict[str, str] = {}  # by account, as last announced
     monitor: Monitor | None = None
     hold_all: bool = False
+    away: Away = field(default_factory=Away)
     # These are not stored, and start afresh with each process.
     queued: dict[str, Ticket] = {}  # those of `waiting` that go as soon as a request in flight makes room
     judged_under: Config | None = None

@@ -22,8 +22,9 @@ MAX_NOTICES = 256
 MAX_PENDING_COMMANDS = 32
 COMMAND_TIMEOUT_S = 10.0
 NEWS_S = 600.0  # what happened longer ago, during a suspend or an outage, is not worth a desktop notice
-LOGGED = ("account", "session", "window", "detail")
+LOGGED = ("account", "session", "window", "detail", "job")
 NOTIFIED = ("hold", "release", "reset", "stop")
+NOTIFIED_OF_JOBS = ("held", "done", "failed", "needs_you", "paused")
 # A service manager's PATH has none of the folders where people install programs for themselves.
 USER_PATH = (
     "~/.local/bin:~/bin:~/.cargo/bin:~/go/bin:~/.nix-profile/bin:/usr/local/bin:/opt/homebrew/bin:"
@@ -47,7 +48,8 @@ class Announcer:
         self.cursor = notice.seq
         self.notices.append(notice)
         log.info(notice.kind, **{name: getattr(notice, name) for name in LOGGED})
-        if m.config.notify_command and notice.kind in NOTIFIED and time.time() - notice.at < NEWS_S:
+        is_wanted = notice.detail in NOTIFIED_OF_JOBS if notice.job else notice.kind in NOTIFIED
+        if m.config.notify_command and is_wanted and time.time() - notice.at < NEWS_S:
             try:
                 self._send.send_nowait((m.config.notify_command, notice))
             except anyio.WouldBlock:
@@ -63,7 +65,7 @@ class Announcer:
         # As variables, so that nothing in a notice is ever read as shell syntax.
         env = os.environ | {
             "PACED_EVENT": notice.kind, "PACED_MESSAGE": notice.text, "PACED_SESSION": notice.session or "",
-            "PACED_WINDOW": notice.window or "", "PACED_DETAIL": notice.detail or "",
+            "PACED_WINDOW": notice.window or "", "PACED_DETAIL": notice.detail or "", "PACED_JOB": notice.job or "",
             "PATH": ":".join([*os.get_exec_path(), *map(os.path.expanduser, USER_PATH.split(":"))]),
         }  # fmt: skip
         quiet = subprocess.DEVNULL
@@ -106,6 +108,8 @@ def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:
             speaker, hold = Speaker(m, os.environ), Hold(reason, window, None, until_at)
             text = f"Session {session[:8]} is held {speaker.until(hold)}: {speaker.why(hold)}."
             return Notice(seq, at, "hold", text, account, session, window, reason, until_at)
+        case fx.JobNews(at, job, detail, text, session):
+            return Notice(seq, at, "job", text, session=session, detail=detail, job=job)
         case fx.HoldEnded(at, session):
             return Notice(seq, at, "release", f"Session {session[:8]} is no longer held.", session=session)
         case fx.Stopped(at, session, reason):

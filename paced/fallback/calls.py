@@ -28,7 +28,7 @@ from paced_client import codec, paths, wire
 POLL_S = 0.5
 RECHECK_S = 3.0  # a waiter looks at the clock this often, even if no file has changed
 LOCK_PATIENCE_S = 2.0
-_QUESTIONS = ("policy", "verdict", "status", "rpc.discover")
+_QUESTIONS = ("policy", "verdict", "status", "next_job", "rpc.discover")
 # Losing one of these would be worse than saying so. The rest are repeated, or carried by running totals.
 _COMMANDS = ("hold", "release", "priority", "budget", "command", "end_lease")
 _CUT_OFF = (

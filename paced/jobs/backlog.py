@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from paced.jobs import records, worktrees
+from paced.jobs import events, records, worktrees
 from paced.store import job_db
 from paced.store.job_db import Jobs
 from paced.store.job_record import Job, JobError, Switches
@@ -98,6 +98,9 @@ def cancel(choice: Choice) -> list[Job]:
                 job.due_at = job.responses = None
             jobs.save(job)
     _end([job for job in chosen if job.kept])
+    for job in chosen:
+        job.enter("cancelled", time.time())
+        events.announce(job)
     return chosen
 
 

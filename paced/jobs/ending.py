@@ -30,6 +30,7 @@ class End:
     wrote: bool
     interruptions: int
     due_at: float | None
+    held_in: tuple[str, float] | None
     responses: int | None
 
 
@@ -63,6 +64,7 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
     }
     if stop and not job.queued:
         outcome.report(stop, status.now)
+    window = stop[1].window if stop else None
     return End(
         state=state,
         cause=cause,
@@ -74,14 +76,15 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
         wrote=any(each.wrote for each in talks),
         interruptions=interruptions + (cause == "interrupted"),
         due_at=stop[1].until_at if stop and state == "held" else None,
+        held_in=(window, status.windows[window].used_pct) if window and window in status.windows else None,
         responses=transcript.Responses(paths[0]).count() if state == "held" and paths else None,
     )
 
 
 def _kind(job: Job, stop: Stop) -> Literal["hold", "budget", "stopped"]:
     hold = stop[1]
-    if (runs.passes_with_time(hold.reason, hold.window) and hold.until_at) or (
-        job.queued and hold.reason == "manual"
+    if hold.until_at and (
+        runs.passes_with_time(hold.reason, hold.window) or (job.queued and hold.reason == "retry")
     ):
         return "hold"
     return "budget" if hold.reason in ("budget", "no_pool") else "stopped"

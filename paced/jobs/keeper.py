@@ -26,7 +26,6 @@ from paced.jobs.watch import Watch
 from paced.store import job_db
 from paced.store.job_record import Job, JobError
 from paced.words import jobs as job_text
-from paced_client import api
 
 EXIT_CRASH = 70
 LONG_HOLD = "15m"  # a queued `claude` that would wait longer gives up its process
@@ -112,6 +111,7 @@ class Keeper:
             and job.cause == "interrupted"
             and transcript.read(path, job.judged_from_at).finished
         ):
+            Watch(job, self._terms, True).close()
             return self._conclude(0, time.time())  # it was only its keeper that did not see the end
         if self._arguments and job.begun and not resumes:
             return self._settle("needs_you", "interrupted", job_text.CONVERSATION_GONE)
@@ -120,7 +120,7 @@ class Keeper:
         os.environ["PWD"] = folder
         with contextlib.ExitStack() as cleanup:
             command, stdin = self._resuming(cleanup) if resumes else (self._beginning(), None)
-            began_at = time.time()
+            began_at, is_first = time.time(), job.started_at is None
             with self._changing() as job:
                 job.enter("running", began_at)
                 job.started_at, job.due_at, job.responses = job.started_at or began_at, None, None
@@ -129,9 +129,12 @@ class Keeper:
             if self._terminated or job.cancelling:
                 self._terminated = True
                 return None
+            events.announce(job)
             watch = cleanup.enter_context(
                 contextlib.closing(Watch(job, self._terms, self._arguments is not None))
             )
+            if is_first:
+                watch.leave_out_the_past()
             code = attended.run_once(command, self._terms, watch.tick, stdin, watch.started)
         # A command that was told to end may exit 0 all the same, so only the transcript can say that it is done.
         return None if self._terminated else self._conclude(code, began_at)
@@ -184,6 +187,7 @@ class Keeper:
         end = ending.judge(job, self._arguments is not None, self._terms, code, began_at)
         with self._changing() as job:
             job.handoff, job.due_at, job.responses = None, end.due_at, end.responses
+            job.held_in = end.held_in
             job.last_message = end.last_message or job.last_message
             job.begun = job.begun or end.replied
             job.interruptions = end.interruptions
@@ -219,9 +223,7 @@ class Keeper:
                 jobs.save_switches(switches)
         if cause and (cause != "error" or detail):  # an exit code is the command's own to explain
             say(job_text.in_the_log(state, cause, detail, exit_code))
-        events.announce(job)
-        if pauses:
-            events.announce_pause(switches)
+        events.announce(job, switches.paused_for if pauses else None)
 
 
 def main(job_id: str, lock: str) -> None:
@@ -229,8 +231,6 @@ def main(job_id: str, lock: str) -> None:
     with job_db.writing() as jobs:  # waits for the runner's transaction
         job, command = jobs.get(job_id), jobs.command(job_id)
     if job and command and job.kept and job.pid == os.getpid():
-        with contextlib.suppress(api.PacedError):
-            events.announce(job)
         Keeper(job, command, job.terms).keep()
 
 

@@ -12,6 +12,7 @@ from paced.words import jobs as job_text
 from paced.words.jobs import JobView
 from paced.words.queue import Queue
 from paced.words.text import printable, shorten
+from paced_client.wire import PacedError
 
 NAME_COLUMNS = 60
 
@@ -21,15 +22,25 @@ def queue(ended_within_s: float) -> Queue:
     now = time.time()
     with job_db.reading() as jobs:
         found, switches = records.current(jobs), jobs.switches()
-    blocked, turn = (
-        records.blockers(found),
-        {job.id: index for index, job in enumerate(admission.in_turn(found))},
-    )
+        past = jobs.latest_ended(admission.PAST_JOBS)
+    blocked = records.blockers(found)
+    turn = {job.id: index for index, job in enumerate(admission.in_turn(found))}
     shown = [job for job in found if job.is_live or now - job.changed_at < ended_within_s or awaits_user(job)]
     shown.sort(key=lambda job: turn.get(job.id, len(turn) if job.id in blocked else -1))
     about = starter.about_the_runner() if starter.is_running() else []
-    views = [view(job, blocked.get(job.id)) for job in shown]
-    return Queue(now, switches.paused, switches.paused_for, int(about[0]) if about else None, views)
+    views = {job.id: view(job, blocked.get(job.id)) for job in shown}
+    listed = Queue(
+        now, switches.paused, switches.paused_for, int(about[0]) if about else None, list(views.values())
+    )
+    with contextlib.suppress(PacedError):  # as from a daemon that an upgrade has yet to restart
+        for lane, answer in admission.answers(found, past, about[1:]) if not switches.paused else ():
+            views[lane[-1].id].due_at = views[lane[-1].id].due_at or answer["last_starts_at"]
+            if (hold := answer["hold"]) and lane[0].state == "waiting":
+                views[lane[0].id].due_at, views[lane[0].id].why = hold["until_at"], hold["why"]
+            if answer["fit"] is not None:
+                listed.fit = min(len(turn) + len(blocked), max(listed.fit or 0, answer["fit"]))
+            listed.week_ends_at = listed.week_ends_at or answer["week_ends_at"]
+    return listed
 
 
 def awaits_user(job: Job) -> bool:
@@ -43,7 +54,6 @@ def view(job: Job, blocker: Job | None = None) -> JobView:
     if blocker:
         why = f"after {blocker.id}" + ("" if blocker.is_live else f" ({job_text.state_name(blocker.state)})")
     spend, tree = job.spend or Spend(), job.worktree
-    unnoted_s = max(0.0, time.time() - job.noted_at) if job.state == "running" and job.process else 0.0
     return JobView(
         id=job.id,
         name=job.name or _found_name(job),
@@ -65,7 +75,7 @@ def view(job: Job, blocker: Job | None = None) -> JobView:
         started_at=job.started_at,
         changed_at=job.changed_at,
         due_at=job.due_at,
-        duration_s=round(job.worked_s + unnoted_s, 1),
+        duration_s=round(records.worked_s(job), 1),
         usd=round(spend.usd, 6) if job.spend else None,
         five_hour_pts=spend.five_hour_pts and round(spend.five_hour_pts, 3),
         week_pts=spend.week_pts and round(spend.week_pts, 3),

@@ -49,6 +49,12 @@ def recover(job: Job, now: float) -> bool:
     return True
 
 
+def worked_s(job: Job) -> float:
+    return job.worked_s + (
+        max(0.0, time.time() - job.noted_at) if job.state == "running" and job.process else 0.0
+    )
+
+
 def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:
     found = jobs.all(ended_since_at)
     for job in found:

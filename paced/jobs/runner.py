@@ -17,7 +17,7 @@ from paced.store.job_record import Job
 from paced_client import api
 
 TICK_S = 0.25  # how often it looks whether the database has changed
-ASK_AGAIN_S = 3.0  # and whether there is room, though nothing has
+ASK_AGAIN_S, IDLE_ASK_AGAIN_S = 1.0, 5.0  # and whether there is room, though nothing has
 TIDY_EVERY_S = 86400.0
 
 
@@ -38,7 +38,7 @@ def work(until_empty: bool) -> bool:
         while True:
             living = [each for each in keepers if each.poll() is None]
             stamp, now = (files.stamp(str(job_db.file())), len(living)), time.time()
-            if stamp != seen or abs(now - asked_at) >= ASK_AGAIN_S:
+            if stamp != seen or abs(now - asked_at) >= (ASK_AGAIN_S if living else IDLE_ASK_AGAIN_S):
                 seen, asked_at = stamp, now
                 living += _turn()
                 if until_empty and _leaves(lock):
@@ -70,7 +70,9 @@ def _turn() -> list[subprocess.Popen[bytes]]:
         return []  # the change brings another turn
     chosen = [job for job in found if job.is_live and not (job.queued or job.kept)]
     try:
-        chosen += [] if paused else admission.next_jobs(found, past)
+        chosen += filter(
+            None, [None if paused else admission.next_job(found, past)]
+        )  # a start brings another turn
     except api.PacedError as error:
         say(f"No job can be started: {error}")
     return list(filter(None, map(_start, chosen)))

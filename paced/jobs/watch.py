@@ -6,6 +6,7 @@ import time
 import msgspec
 
 from paced.core.gate import runs
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY
 from paced.jobs import attended, launch, outcome, records
 from paced.jobs.awake import Awake
 from paced.jobs.outcome import say
@@ -28,10 +29,11 @@ class Watch:
         self._saved: object = None
         self._began_at = time.time()
         self._is_claude = is_claude
-        # What a conversation spent before the job took it up is not the job's.
-        for each in outcome.status().sessions:
-            if each.id == job.session and each.id not in job.counted:
-                job.counted[each.id] = _spend(each)
+
+    def leave_out_the_past(self) -> None:
+        """What a conversation spent before the job took it up is not the job's."""
+        sessions = outcome.status().sessions
+        self._job.counted = {each.id: _spend(each) for each in sessions if each.id == self._job.session}
 
     def started(self, pid: int) -> None:
         self._job.process = (pid, records.created_at(pid) or 0.0)
@@ -61,16 +63,20 @@ class Watch:
         job, now = self._job, time.monotonic()
         job.worked_s += (now - self._ticked_at) * (job.state == "running")
         self._ticked_at = now
-        own = [each for each in outcome.of_the_run(status, self._own) if each.seen_at >= self._began_at]
+        own = outcome.of_the_run(status, self._own)
         for each in own:
             if each.id not in job.sessions:
                 job.sessions = [*job.sessions, each.id][-MAX_SESSIONS:]
             job.spend = _add(job.spend or Spend(), job.counted.get(each.id, Spend()), _spend(each))
-            job.counted[each.id] = _spend(each)
+            # A session has no points while its account is not known, as just after a resume.
+            if each.spent_pts or each.id not in job.counted:
+                job.counted[each.id] = _spend(each)
+            job.counted[each.id].usd = each.spent_usd
             job.begun = job.begun or each.spent_usd > 0
         job.counted = {
             each: job.counted[each] for each in (*job.sessions, job.session) if each in job.counted
         }
+        own = [each for each in own if each.seen_at >= self._began_at]
         if own and not (self._is_claude and job.session):
             job.session = own[0 if self._is_claude else -1].id
 
@@ -105,9 +111,18 @@ class Watch:
 
 
 def _spend(session: SessionView) -> Spend:
-    return Spend(session.spent_usd)
+    return Spend(session.spent_usd, session.spent_pts.get(FIVE_HOUR), session.spent_pts.get(SEVEN_DAY))
 
 
 def _add(total: Spend, before: Spend, now: Spend) -> Spend:
-    """A session's figures start again from nothing if paced has forgotten it meanwhile."""
-    return Spend(total.usd + now.usd - (before.usd if now.usd >= before.usd else 0.0))
+    """A session's points are priced again as rates are learned, so they may fall as well as rise."""
+    before = before if now.usd >= before.usd else Spend()  # paced has forgotten the session meanwhile
+
+    def moved(so_far: float | None, was: float | None, new: float | None) -> float | None:
+        return so_far if new is None else max(0.0, (so_far or 0.0) + new - (was or 0.0))
+
+    return Spend(
+        total.usd + now.usd - before.usd,
+        moved(total.five_hour_pts, before.five_hour_pts, now.five_hour_pts),
+        moved(total.week_pts, before.week_pts, now.week_pts),
+    )

@@ -296,6 +296,12 @@ class Monitor(Struct):
     windows: dict[str, Window]
 
 
+class Away(Struct, frozen=True):
+    seen_at: float | None = None
+    ended: dict[str, int] = {}
+    left_at: float | None = None
+
+
 class State(Struct):
     accounts: dict[str, Account]
     sessions: dict[str, Session]
@@ -307,6 +313,7 @@ class State(Struct):
     verdicts: dict[str, str]
     monitor: Monitor | None
     hold_all: bool
+    away: Away = Away()
 
 
 class StateFile(Struct):
@@ -345,6 +352,7 @@ class Event(Struct):
     spec: BudgetSpec | UnsetType | None = UNSET
     pool: str | UnsetType | None = UNSET
     lease: str | UnsetType = UNSET
+    state: str | UnsetType = UNSET
     agents: int | UnsetType = UNSET
     ttl_s: float | UnsetType = UNSET
     has_windows: bool | UnsetType = UNSET

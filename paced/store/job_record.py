@@ -62,6 +62,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     changed_at: float = 0.0  # when its state last did
     noted_at: float = 0.0  # when its keeper last wrote
     due_at: float | None = None
+    held_in: tuple[str, float] | None = (
+        None  # the window that it gave up its process for, and its reading then
+    )
     worked_s: float = 0.0
     spend: Spend | None = None
     counted: dict[str, Spend] = {}  # each session's running totals, as far as `spend` has them

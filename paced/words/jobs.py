@@ -1,11 +1,17 @@
 """What is said of a job: to its user, in its log, and to the model that takes it up again."""
 
 import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from paced.core.jobs import LIKE_FAILURES, Cause, State
+from paced.words.amounts import pct
 from paced.words.text import printable
+
+if TYPE_CHECKING:  # a listing must not wait for the core to load
+    from paced.core.state import Hold
 
 _GO_ON = "Carry on with the task from where it stopped."
 CARRY_ON: dict[Cause | None, str] = {
@@ -80,6 +86,36 @@ class JobView(Struct, kw_only=True):
 
 def state_name(state: State) -> str:
     return state.replace("_", " ")
+
+
+def counts(found: Mapping[str, int]) -> str:
+    names = {"needs_you": "need you" if found.get("needs_you", 0) > 1 else "needs you"}
+    order = ("needs_you", "failed", "done", "cancelled", "running", "held", "waiting")
+    return ", ".join(f"{found[state]:,} {names.get(state, state)}" for state in order if found.get(state))
+
+
+def greeting(ended: Mapping[str, int]) -> str:
+    return f"Jobs while you were away: {counts(ended)}. `/paced report` or `paced report` says more."
+
+
+def notice(name: str, state: State, reason: str | None) -> str:
+    verbs = {
+        "running": "has started",
+        "waiting": "will be resumed",
+        "failed": "has failed",
+        "needs_you": "needs you",
+    }
+    return f"Job “{name}” {verbs.get(state, f'is {state}')}" + (f": {reason}." if reason else ".")
+
+
+def no_room(hold: "Hold") -> str:
+    window = {"five_hour": "the 5-hour window", "seven_day": "the week"}.get(hold.window or "", "a window")
+    used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
+    if hold.reason == "manual":
+        return "`paced hold` was run, and `paced release --all` lifts it"
+    if hold.reason == "pace":
+        return f"{window} has too little to spare for a job yet{used}"
+    return f"{window} is full" if hold.reason == "limit" else f"{window} has too little room for a job{used}"
 
 
 def why(cause: Cause | None, detail: str | None, exit_code: int | None) -> str | None:

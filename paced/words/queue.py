@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from paced import times
 from paced.core.jobs import LIVE, State
 from paced.words import columns
 from paced.words import jobs as job_text
@@ -14,6 +16,7 @@ from paced.words.jobs import Diff, JobView, state_name
 from paced.words.text import printable, shorten
 
 EMPTY = 'The queue is empty. Add a job with: paced queue add -- claude -p "TASK"'
+SOON_S = 60.0
 MOST_ROWS: dict[State, int] = {"waiting": 30, "done": 10, "cancelled": 3, "failed": 10, "needs_you": 10}
 _COUNTED: tuple[State, ...] = ("needs_you", "failed", "done", "cancelled", "running", "held", "waiting")
 _BY_URGENCY: tuple[State, ...] = ("needs_you", "failed", "running", "held", "waiting", "done", "cancelled")
@@ -27,6 +30,8 @@ class Queue(Struct):
     paused_for: str | None
     runner_pid: int | None
     jobs: list[JobView]
+    fit: int | None = None  # how many of the waiting jobs should fit before the week ends
+    week_ends_at: float | None = None
 
 
 class Week(Struct):
@@ -57,16 +62,57 @@ class Report(Struct):
 
 
 def counts(states: Sequence[State]) -> str:
-    found = Counter(states)
-    names = {"needs_you": "need you"} if found["needs_you"] > 1 else {}
-    return ", ".join(
-        f"{found[each]:,} {names.get(each, state_name(each))}" for each in _COUNTED if found[each]
-    )
+    return job_text.counts(Counter(map(str, states)))
 
 
 def summary(queue: Queue, zone: str | None) -> list[str]:
-    lines = [counts([job.state for job in queue.jobs]) + "."]
-    return lines + [job_text.paused(queue.paused_for)] * queue.paused
+    line = counts([job.state for job in queue.jobs])
+    if queue.paused:
+        return [f"{line}.", job_text.paused(queue.paused_for)]
+    if queue.fit is not None and queue.week_ends_at:
+        waiting = sum(job.state in ("waiting", "held") for job in queue.jobs)
+        fit = (
+            "all should fit"
+            if queue.fit >= waiting
+            else f"about {queue.fit} fit"
+            if queue.fit
+            else "none fits"
+        )
+        line += f"; {fit} before {_day(queue.week_ends_at, queue.now, zone)}"
+    return [f"{line}."]
+
+
+def _day(at: float, now: float, zone: str | None) -> str:
+    is_days_off = 86400 < at - now < 6 * 86400
+    return f"{datetime.fromtimestamp(at, times.zone(zone)):%A}" if is_days_off else clock(at, now, zone)
+
+
+def prospect(new: list[JobView], queue: Queue, sooner: list[str], zone: str | None) -> list[str]:
+    """When jobs that have just been added should start. `sooner` has the options that would make room now."""
+    first, subject = new[0], "It" if len(new) == 1 else "The first"
+    outlook = summary(queue, zone) if len(new) > 1 and queue.fit is not None else []
+    if first.state != "waiting":
+        return [f"{subject} has started.", *outlook]
+    if queue.paused:
+        return [job_text.paused(queue.paused_for)]
+    if first.after and first.why:
+        return [f"{subject} starts {first.why}."]
+    lane = [job for job in queue.jobs if job.state in ("waiting", "held") and job.priority == first.priority]
+    ahead, why = lane.index(first), lane[0].why
+    when = [f"after {ahead:,} other{'s' * (ahead > 1)}"] * bool(ahead)
+    if first.is_due_later(queue.now + SOON_S):
+        when.append(f"at about {clock(first.due_at or 0, queue.now, zone)}")
+    elif ahead and len(new) == 1 and first.due_at is None and queue.week_ends_at:
+        when.append(f"not before {_day(queue.week_ends_at, queue.now, zone)}")
+    elif not ahead:
+        is_busy = any(job.state == "running" for job in queue.jobs)
+        when.append("when there is room" if why else "as soon as it has its turn" if is_busy else "now")
+    ways = [f"`paced queue first {first.id}`"] * bool(ahead)
+    if sooner:
+        cost = ", which spends your reserve" * ("foreground" in sooner)
+        ways.append(f"`paced queue retry {first.id} {' '.join(sooner)}`{cost}")
+    lines = [f"{subject} should start {', '.join(when)}" + (f". For now, {why}." if why else ".")]
+    return lines + [f"To run it sooner: {' and '.join(ways)}."] * bool(ways) + outlook
 
 
 def in_status(queue: Queue, zone: str | None) -> list[str]:
@@ -97,7 +143,8 @@ def listing(queue: Queue, zone: str | None, width: int, in_full: bool) -> str:
 
 def note(job: JobView, now: float, zone: str | None) -> str:
     if job.is_due_later(now):
-        return f"until {clock(job.due_at or now, now, zone)}: {job.why}"
+        at = clock(job.due_at or now, now, zone)
+        return f"until {at}: {job.why}" if job.why else f"at about {at}"
     return job.why or (job.branch if job.started_at else None) or ""
 
 

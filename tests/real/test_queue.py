@@ -9,9 +9,10 @@ import pytest
 
 from tests.harness import Step, agent, bash, wait_until
 from tests.queue.desk import Desk
-from tests.real.scenes import set_up, status, work
+from tests.real.scenes import prime, sessions_in, set_up, status, work
 
 DEAR = {"output_tokens": 4000}  # about four cents a request
+FIXED_LINE = ("--priority", "background", "--reserve", "10")
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def desk(lab):
 
 
 def add(desk, prompt, *flags, **options):
-    return desk.add("--priority", "background", *flags, "--", "claude", "-p", prompt, **options)
+    return desk.add(*FIXED_LINE, *flags, "--", "claude", "-p", prompt, **options)
 
 
 def follow(desk, job, **blanks):
@@ -110,3 +111,47 @@ def test_a_task_is_queued_from_a_session_at_no_model_cost(lab, desk):
     assert (session["headless"], session["priority"]) == (True, "background")
     terminal.type("/paced report")
     terminal.wait_for("OUTCOME")
+
+
+def test_with_room_for_twelve_requests_one_of_two_jobs_of_nine_finishes(lab, desk):
+    lab.account.five_hour.used_pct, lab.account.five_hour.burn_pct = 78, 1.0
+    tasks = f"{work(lab, 8, 'one', delay_s=0.2)}\n{work(lab, 8, 'two', delay_s=0.2)}"
+    desk("add", "--from", "-", *FIXED_LINE, stdin_text=tasks)
+    first, second = (job["id"] for job in desk.jobs())
+    desk.until(first, "done")
+    assert "too little room" in desk.job(second)["why"]
+    added = desk("add", *FIXED_LINE, "true").stdout
+    assert "after 1 other, at about" in added and "--priority foreground`, which spends your reserve" in added
+    assert not lab.mock.find(script="two")
+    assert "1 done, 2 waiting" in lab.run(["paced", "top", "--once"]).stdout
+
+
+def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_one(lab, desk):
+    heard = lab.root / "heard"
+    set_up(lab, f"notify_command = 'echo $PACED_EVENT $PACED_DETAIL $PACED_JOB >> {heard}'")
+
+    def step(request):
+        if request.step == 1:
+            lab.account.five_hour.used_pct = 93
+        return Step(tools=[bash("true")]) if request.step < 4 else Step(text="End")
+
+    job = add(desk, lab.mock.script("work", step))
+    held = desk.until(job, "held")
+    assert held["due_at"] == lab.account.five_hour.resets_at
+    wait_until(
+        lambda: not desk.processes("-p") and not desk.processes("paced.jobs.keeper"), "its processes to end"
+    )
+    assert not sessions_in(lab, "stopped")
+    desk("first", add(desk, work(lab, 0, "new")))
+
+    lab.account.five_hour.reset_in(0)
+    prime(lab)
+    assert desk.wait() == 0
+    own = lab.mock.find(script="work")
+    assert {each.session_id for each in own} == {held["session"]}
+    assert [each.step for each in own].count(0) == [each.step for each in own].count(4) == 1
+    assert desk.job(job)["resumes"] == 1
+    assert own[2].at < lab.mock.find(script="new")[0].at
+    wait_until(lambda: f"job done {job}" in heard.read_text(), "the notice")
+    assert f"job held {job}" in heard.read_text()
+    lab.terminal().wait_for("Jobs while you were away: 2 done.")

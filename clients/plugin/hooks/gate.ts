@@ -41,6 +41,7 @@ export function registerGate(on: On) {
 
   on('prompt.submit', async ($, e, next) => {
     const told = await tell($, 'prompt', { by_person: PEOPLE.includes(e.origin.kind) })
+    if (told?.note) $.ui.log(told.note)
     // A dropped prompt exits 0, so a headless run is refused at its request instead.
     if (told?.refusal && isInteractive) return { drop: told.refusal }
     return next(told?.context ? { ...e, context: [...(e.context ?? []), told.context] } : e)

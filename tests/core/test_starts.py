@@ -1,0 +1,163 @@
+"""Which queued job may start, and what the person is told of jobs."""
+
+import itertools
+import random
+from collections import defaultdict
+
+import pytest
+
+from paced.simulate import workload
+from paced.simulate.scenario import Scenario, fleets
+from tests.core.backlog_world import BacklogWorld
+from tests.core.desk import HEADLESS, START, Desk, R
+from tests.test_simulation import WORKLOADS
+
+BACKGROUND = {"PACED_PRIORITY": "background", "PACED_RESERVE": "10"}  # a fixed line, at 90
+HOUR = 3600
+
+
+def cost(points, worked_s=600):
+    return {"pts": {"five_hour": points, "seven_day": points / 10}, "worked_s": worked_s}
+
+
+def at(five_hour, week=(80, START + 4 * 86400), **config):
+    desk = Desk(**config)
+    desk.respond("person", five_hour, week)
+    return desk
+
+
+def ask(desk, env=BACKGROUND, **backlog):
+    return desk.call("next_job", env, backlog=backlog)
+
+
+@pytest.mark.parametrize(
+    ("used_pct", "backlog", "starts"),
+    [
+        (78, {}, True),  # with nothing to go by, one job may try
+        (78, {"running": [cost(1)]}, False),
+        (30, {"running": [cost(1)]}, True),
+        (30, {"running": [cost(0, worked_s=1)]}, False),  # its requests have yet to show their cost
+        (30, {"running": [cost(0, worked_s=1) | {"is_claude": False}]}, True),
+        (78, {"past": [cost(9)]}, True),
+        (84, {"past": [cost(9)]}, False),
+        (84, {"past": [cost(9)], "started": {}}, True),
+        (78, {"past": [cost(9)], "running": [cost(1)]}, False),
+        (78, {"past": [cost(9)], "running": [cost(8)]}, True),
+        (10, {"past": [cost(9)], "running": [cost(1)] * 2}, False),
+        (10, {"past": [cost(500)]}, True),  # a job that no window can hold starts in a roomy one
+        (60, {"past": [cost(500)]}, False),
+        (91, {"started": {}}, False),
+    ],
+)
+def test_a_job_starts_only_if_it_is_likely_to_fit(used_pct, backlog, starts):
+    assert ask(at(used_pct), **backlog)["start"] == starts
+
+
+def test_a_job_without_room_is_told_until_when_and_then_starts():
+    desk = at(84)
+    assert ask(desk, past=[cost(9)])["hold"]["until_at"] == R
+    assert ask(desk, {"PACED_PRIORITY": "foreground"}, past=[cost(9)])["start"]
+    assert ask(desk, BACKGROUND | {"ANTHROPIC_API_KEY": "1"}, past=[cost(9)])["start"]
+    desk.now = R + 1
+    assert ask(desk, past=[cost(9)])["start"]
+    desk.call("hold", all=True)
+    assert ask(desk)["hold"]["reason"] == "manual"
+
+
+def test_a_held_job_waits_out_its_hold_unless_the_window_is_emptied_or_the_line_has_risen():
+    held = {"held_at": START, "due_at": R, "window": "five_hour", "used_pct": 70}
+    desk = at(70)
+    assert not ask(desk, started=held, past=[cost(9)])["start"]
+    assert ask(at(2), started=held, past=[cost(9)])["start"]
+    desk.now += 700
+    assert ask(desk, started=held, past=[cost(9)])["start"]
+    assert not ask(desk, started=held | {"resumes": 1}, past=[cost(9)])["start"]
+
+
+def test_an_old_reading_does_not_hold_the_queue_unchecked():
+    desk = at(10, (95, START + 4 * 86400))
+    assert not ask(desk)["start"]
+    desk.now += HOUR
+    assert ask(desk)["start"]
+    held = {"held_at": desk.now, "due_at": START + 4 * 86400, "window": "seven_day", "used_pct": 95}
+    desk.now += HOUR
+    assert not ask(desk, started=held)["start"]
+    desk.now += 5 * HOUR
+    assert ask(desk, started=held)["start"]
+
+
+def test_more_run_at_once_only_when_the_backlog_would_leave_quota_to_expire():
+    slow = {"past": [cost(5, worked_s=HOUR)], "waiting": 100}
+    assert ask(at(0, (70, START + 4 * 86400)), **slow)["at_once"] == 2
+    assert ask(at(0, (70, START + 8 * HOUR)), **slow)["at_once"] == 6  # 40 jobs of an hour, in under 8
+    assert ask(at(0, (70, START + 8 * HOUR)), **slow | {"waiting": 6})["at_once"] == 2
+    assert ask(at(0, (70, START + 8 * HOUR), jobs_at_once=1), **slow)["at_once"] == 1
+
+
+def test_the_last_room_of_the_week_is_used_though_no_job_would_fit_in_it():
+    assert not ask(at(0, (89, START + 2 * 86400)), past=[cost(30)])["start"]
+    assert ask(at(0, (89, START + 3 * HOUR)), past=[cost(30)])["start"]
+
+
+def test_it_says_how_many_fit_in_the_week_and_when_the_last_should_start():
+    desk = at(50)
+    found = ask(desk, past=[cost(10)], waiting=6)
+    assert (found["fit"], found["last_starts_at"]) == (10, R)
+    assert ask(desk, past=[cost(10)], waiting=17)["last_starts_at"] is None
+    assert ask(desk, waiting=17)["fit"] is None
+
+
+def opens(desk, session, env=None):
+    payload = {"hook_event_name": "SessionStart", "session_id": session}
+    return (desk.call("hook", env, payload=payload)["output"] or {}).get("systemMessage")
+
+
+def test_the_first_session_of_the_morning_is_told_once_and_the_report_still_covers_the_night():
+    desk = Desk()
+    assert opens(desk, "evening") is None
+    desk.now += 9 * HOUR
+    for state in ("done", "done", "needs_you", "held"):
+        desk.call("job", job="j", state=state)
+    assert opens(desk, "a job", HEADLESS) is None
+    assert "1 needs you, 2 done." in opens(desk, "morning")
+    assert opens(desk, "second") is None
+
+    desk.now += 600
+    desk.call("job", job="j", state="done")
+    assert desk.call("status")["away_since_at"] == START
+    assert desk.call("prompt", session="morning", by_person=True)["note"] is None  # they were here to see it
+    lunch_at = desk.now
+    desk.call("job", job="j", state="failed")
+    desk.now += 2 * HOUR
+    assert "1 failed" in desk.call("prompt", session="morning", by_person=True)["note"]
+    assert desk.call("status")["away_since_at"] == lunch_at
+
+
+def finished_by_the_first_reset(tasks, seeds):
+    """How many of 30 jobs finish through the queue, and how many when they all start at once."""
+    finished = [0, 0]
+    for seed, all_at_once in itertools.product(seeds, (False, True)):
+        (fleet,) = fleets(Scenario(seed=seed, windows=1), tasks)
+        world = BacklogWorld(fleet, random.Random(seed).sample(tasks, 30), all_at_once)
+        world.run()
+        finished[all_at_once] += world.finished
+    print(f"the queue finished {finished[0]}, and starting all at once {finished[1]}")
+    return finished
+
+
+def test_of_equal_jobs_the_queue_finishes_as_many_as_fit_and_starting_them_all_at_once_none():
+    job = workload.draw(random.Random(0), sigma=0)  # some 14 points, so six fit under the line
+    assert finished_by_the_first_reset([job] * 30, [0]) == [6, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(not WORKLOADS.exists(), reason="the recorded requests are not in ../shared")
+def test_the_queue_finishes_twice_as_many_recorded_jobs_as_starting_them_all_at_once():
+    sessions = defaultdict(list)  # a job is a whole recorded session, with its subagents' requests
+    for path in sorted(WORKLOADS.glob("requests_*.csv")):
+        with path.open("rb") as file:
+            for (owner, session, _), task in workload.read(file).items():
+                sessions[path, owner, session] += task
+    queued, at_once = finished_by_the_first_reset(list(sessions.values()), range(100, 130))
+    assert queued >= 2 * at_once > 0

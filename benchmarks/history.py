@@ -25,24 +25,30 @@ FORMS = ("", "--json", "--back 500", "--week", "--week --back 40", "--windows", 
 PACED = [sys.executable, "-m", "paced"]
 
 
-def fill(path, now):
-    rng, rows, week_pct = random.Random(0), 0, 0.0
+def fill(path, now, days=DAYS, scale=1, account="year"):
+    """With a `scale`, each window has so many times the sessions and requests."""
+    rng, rows, week_pct, sessions = random.Random(0), 0, 0.0, SESSIONS * scale
     with closing(database.open_to_write(str(path), 1)) as db:
-        for index in range(DAYS * WINDOWS_A_DAY):
-            opened_at = now - 4 * HOUR - (DAYS * WINDOWS_A_DAY - 1 - index) * DAY / WINDOWS_A_DAY
+        for index in range(days * WINDOWS_A_DAY):
+            opened_at = now - 4 * HOUR - (days * WINDOWS_A_DAY - 1 - index) * DAY / WINDOWS_A_DAY
             if index % (7 * WINDOWS_A_DAY) == 3 or not index:
                 week_pct, week_at = 0.0, opened_at + (7 * DAY if index else 1.5 * DAY)
-            batch, pct, resets_at, costs = writer.Batch(), 0.0, opened_at + 5 * HOUR, [0.0] * SESSIONS
-            for push in range(PUSHES):
-                at, who, usd = opened_at + 1 + 30 * push, rng.randrange(SESSIONS), rng.uniform(0.02, 0.1)
-                session, pct, week_pct = f"{index:04x}{who:04x}-{'0' * 27}", pct + 2 * usd, week_pct + usd / 4
+            batch, pct, resets_at, costs = writer.Batch(), 0.0, opened_at + 5 * HOUR, [0.0] * sessions
+            for push in range(PUSHES * scale):
+                at, who, usd = (
+                    opened_at + 1 + 30 * push / scale,
+                    rng.randrange(sessions),
+                    rng.uniform(0.02, 0.1),
+                )
+                session = f"{index:04x}{who:04x}-{'0' * 27}"
+                pct, week_pct = pct + 2 * usd / scale, week_pct + usd / 4 / scale
                 costs[who] += usd
                 for name, used, ends_at in (("five_hour", pct, resets_at), ("seven_day", week_pct, week_at)):
                     figures = (used // 1, used // 1, ends_at, 0, 0)
-                    batch.add_reading(Sampled(at, "year", name, int(ends_at), *figures, session, costs[who]))
-                batch.spend.append((at, "year", session, usd))
-            batch.holds.append((at, "year", session, "hold", "reserve", "five_hour", resets_at))
-            batch.holds.append((resets_at, None, session, "release", None, None, None))
+                    batch.add_reading(Sampled(at, account, name, int(ends_at), *figures, session, costs[who]))
+                batch.spend.append((at, account, session, usd))
+            batch.holds += [(at, account, session, "hold", "reserve", "five_hour", resets_at)] * scale
+            batch.holds += [(resets_at, None, session, "release", None, None, None)] * scale
             rows += batch.size + len(batch.spend) + len(batch.holds)
             with database.transaction(db):
                 writer.write(db, batch)

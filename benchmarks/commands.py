@@ -1,0 +1,106 @@
+"""The other commands, against an empty interpreter: on a new install, and after ten times a heavy year.
+
+A heavy year is the one in benchmarks/history.py, with ten jobs a day. Of ten times that, paced keeps the last two
+million readings, thirty days of jobs and a day of sessions.
+"""
+
+import os
+import random
+import time
+from unittest import mock
+
+from benchmarks import history
+from benchmarks.installed import call, installed
+from benchmarks.scratch import status_payload
+from benchmarks.timing import Command, race
+from paced.history import writer
+from paced.store import job_db
+from paced.store.job_record import Job, Spend, Switches
+
+ROUNDS = 15
+SCALE = 10
+JOBS_A_DAY, JOB_DAYS, WAITING_JOBS = 10 * SCALE, 30, 100
+SESSIONS, OPEN_SESSIONS = 24 * SCALE, 60
+FORMS = (
+    "status", "queue", "report", "history", "history --week", "history --windows", "history --by day", "top --once",
+    "run -- true",
+)  # fmt: skip
+
+
+def measure():
+    with installed() as machine:
+        heavy = machine.root / "heavy"
+        yield "heavy", age(machine, heavy)
+        empty, pairs = Command([machine.python, "-IS", "-c", "pass"], machine.env), rows(machine, heavy)
+        race([empty, *(each for pair in pairs.values() for each in pair)], ROUNDS)
+    for form, (new, old) in pairs.items():
+        yield (
+            form,
+            f"new {new.median_ms:.0f} ms, {new.against(empty)}; heavy {old.median_ms:.0f} ms, {old.against(empty)}",
+        )
+
+
+def rows(machine, heavy):
+    homes = machine.env, machine.env | {"PACED_HOME": str(heavy)}
+    return {
+        form: [Command([machine.commands / "paced", *form.split()], env) for env in homes] for form in FORMS
+    }
+
+
+def age(machine, folder):
+    now, env = time.time(), machine.env | {"PACED_HOME": str(folder)}
+    folder.mkdir(mode=0o700)
+
+    def launch(function):
+        machine.run(
+            machine.python, "-c", f"from paced_client import launch; assert launch.{function}()", env=env
+        )
+
+    with mock.patch.dict(os.environ, PACED_HOME=str(folder)):
+        _add_jobs(now)
+    launch("ensure_daemon")
+    for number in range(SESSIONS):
+        for cost_usd in (1, 2):
+            call(
+                folder,
+                "push",
+                env=env,
+                payload=(payload := status_payload(f"{number:08x}-{'0' * 27}", cost_usd)),
+            )
+        if number >= OPEN_SESSIONS:
+            call(folder, "end", env=env, session=payload["session_id"])
+    days = writer.MAX_ROWS["readings"] // (2 * history.PUSHES * history.WINDOWS_A_DAY * SCALE)
+    count = history.fill(folder / "year.db", now, days, SCALE, call(folder, "status", env=env)["account"])
+    launch("stop_daemon")
+    for file in folder.glob("history.db*"):
+        file.unlink()
+    (folder / "year.db").rename(folder / "history.db")
+    launch("ensure_daemon")
+    return f"{count:,} rows of history, {JOBS_A_DAY * JOB_DAYS + WAITING_JOBS:,} jobs, {SESSIONS} sessions"
+
+
+def _add_jobs(now):
+    dice, ended = random.Random(0), JOBS_A_DAY * JOB_DAYS
+    with job_db.writing() as jobs:
+        jobs.save_switches(Switches(paused=True))  # so that nothing is started
+        for number in range(ended + WAITING_JOBS):
+            at = now - max(0, ended - number) * history.DAY / JOBS_A_DAY
+            job = Job(
+                id=f"{number:08x}", state="waiting", queued=True, name=f"Fix the flaky test number {number}"
+            )
+            job.folder, job.terms, job.added_at, job.changed_at = (
+                "/",
+                {"PACED_PRIORITY": "idle"},
+                at - 600,
+                at,
+            )
+            if number < ended:
+                job.state, job.cause = ("done", None) if dice.random() < 0.95 else ("failed", "error")
+                job.session, job.started_at, job.worked_s = f"{number:08x}-{'1' * 27}", at - 500, 500
+                job.spend, job.last_message = (
+                    Spend(dice.uniform(0.2, 3), 2.0, 0.3),
+                    "The test is fixed. " * 10,
+                )
+                job.sessions, job.counted = [job.session], {job.session: job.spend}
+            jobs.save(job)
+            jobs.save_command(job.id, ["claude", "-p", job.name])

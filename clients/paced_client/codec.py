@@ -40,6 +40,14 @@ def dumps(value: object) -> bytes:
     return "".join(encode(value, 0)).encode("utf-8", "replace")
 
 
+def for_a_terminal(value: object) -> bytes:
+    """What `json.dumps` gives: spaced, and all ASCII, so that no control character gets through."""
+    encode = _json.make_encoder(
+        None, str, _json.encode_basestring_ascii, None, ": ", ", ", False, False, True
+    )
+    return "".join(encode(value, 0)).encode()
+
+
 def slim(value: object, depth: int) -> object:
     """Small values only: lists, long text and anything deeper stay behind."""
     if isinstance(value, str):

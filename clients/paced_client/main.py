@@ -1,4 +1,4 @@
-"""`paced-client`. `bridge` and `hook` run many times a second, so they import next to nothing."""
+"""`paced-client`. Its commands can run many times a second, so they import next to nothing."""
 
 import posix
 import sys

@@ -3,32 +3,37 @@
 Importing them one by one costs a tenth of an interpreter's start, mostly in finding and checking each.
 """
 
+import marshal
 import posix
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import CodeType
-
 # Each comes after those that it imports. Any other module is imported in the usual way.
-MODULES = ("__init__", "codec", "paths", "stdio", "wire", "api", "main", "bridge", "wrap", "hook")
+SHARED = ("__init__", "codec", "paths", "stdio", "wire", "api", "main")
+BY_COMMAND = {"bridge": ("bridge", "wrap"), "hook": ("hook",)}
+OTHERWISE = ("options", "plan", "commands")
 
 
-def stamps(folder: str) -> list[tuple[int, int]]:
-    found = [posix.stat(f"{folder}/{name}.py") for name in MODULES]
-    return [(each.st_mtime_ns, each.st_size) for each in found]
+def modules() -> list[str]:
+    return [*SHARED, *OTHERWISE, *(name for names in BY_COMMAND.values() for name in names)]
 
 
-def load(folder: str, compiled_from: list[tuple[int, int]], codes: "list[CodeType]") -> None:
+def stamp(folder: str, name: str) -> tuple[int, int]:
+    found = posix.stat(f"{folder}/{name}.py")
+    return found.st_mtime_ns, found.st_size
+
+
+def load(folder: str, compiled: dict[str, tuple[tuple[int, int], bytes]]) -> None:
     """Does nothing once a source has changed, as it has between an upgrade and the next setup."""
-    if stamps(folder) != compiled_from:
-        return
+    names = SHARED + BY_COMMAND.get("".join(sys.argv[1:2]), OTHERWISE)
+    for name in names:
+        if stamp(folder, name) != compiled[name][0]:
+            return
     package = sys.modules["paced_client"] = type(sys)("paced_client")
     package.__path__ = [folder]
-    for name, code in zip(MODULES, codes, strict=True):
+    for name in names:
         module = package
         if name != "__init__":
             module = sys.modules.setdefault(f"paced_client.{name}", type(sys)(f"paced_client.{name}"))
             setattr(package, name, module)
         module.__file__ = f"{folder}/{name}.py"
-        exec(code, vars(module))
+        exec(marshal.loads(compiled[name][1]), vars(module))

@@ -1,10 +1,12 @@
 """Argument parsing for everything off the hot path."""
 
 import argparse
-import math
 import sys
-from typing import NoReturn
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
 
+from paced_client.options import COMMANDS
 from paced_client.stdio import EXIT_USAGE
 
 
@@ -15,18 +17,27 @@ class Parser(argparse.ArgumentParser):
         self.exit(EXIT_USAGE, f"{self.prog}: {message}\n")
 
 
-class Number:
-    """An argument type: a number in a range, with a percent sign allowed after it."""
+def parse(arguments: list[str]) -> dict[str, Any]:
+    """Raises SystemExit once it has printed help or a mistake."""
+    parser = Parser(prog="paced-client", description="Ask paced: its daemon, or else its state file.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    commands.add_parser("bridge", help="Claude Code's status-line command")
+    commands.add_parser("hook", help="Claude Code's hook command")
+    for name, (summary, table) in COMMANDS.items():
+        added = (
+            commands.add_parser(name, help=summary, description=summary)
+            if summary
+            else commands.add_parser(name)
+        )
+        for flag, option in table.items():
+            added.add_argument(
+                flag, **option | {"type": partial(_typed, option["type"])} if "type" in option else option
+            )
+    return vars(parser.parse_args(arguments))
 
-    def __init__(self, low: float, high: float = math.inf) -> None:
-        self._low, self._high = low, high
 
-    def __call__(self, text: str) -> float:
-        try:
-            number = float(text.strip().removesuffix("%"))
-        except ValueError:
-            number = math.nan
-        if not self._low <= number <= self._high or math.isinf(number):
-            allowed = f"{self._low:g} or more" if math.isinf(self._high) else f"{self._low:g}-{self._high:g}"
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number that is {allowed}")
-        return number
+def _typed(read: Callable[[str], object], text: str) -> object:
+    try:
+        return read(text)
+    except ValueError as error:  # argparse would put its own words in place of these
+        raise argparse.ArgumentTypeError(str(error)) from None

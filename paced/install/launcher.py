@@ -12,7 +12,9 @@ import marshal
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
+from types import CodeType
 
 import paced
 import paced_client
@@ -93,6 +95,18 @@ def write(path: Path) -> None:
     shutil.rmtree(_told(path), ignore_errors=True)
 
 
+def slow_script() -> Path | None:
+    """The `paced-client` that the installer put in this environment, if the launcher has yet to replace it.
+
+    That is the one on the user's PATH, whichever tool installed it, and it goes when the package does.
+    """
+    script = Path(sysconfig.get_path("scripts"), "paced-client")
+    is_installed = _packages()[0].is_relative_to(sys.prefix)  # and not a checkout that is being edited
+    if not (is_installed and script.is_file()) or files.is_read_only(script.parent):
+        return None
+    return None if files.holds(script, current(), MODE) else script
+
+
 def _told(path: Path) -> Path:
     """launcher.sh makes this folder when it tells the user that paced is broken, so as to do that once."""
     return path.with_name(f"{path.name}.told")
@@ -109,8 +123,9 @@ def _bundle(client: Path) -> Path:
 def _is_compiled() -> bool:
     """An upgrade can leave the launcher's text as it was, and outdate or remove the bytecode."""
     client = _packages()[0]
-    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-        if marshal.loads(_bundle(client).read_bytes())[1] == preload.stamps(str(client)):
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError, LookupError):
+        compiled = marshal.loads(_bundle(client).read_bytes())[1]
+        if all(compiled[name][0] == preload.stamp(str(client), name) for name in preload.modules()):
             return True
     return files.is_read_only(_bundle(client).parent)
 
@@ -120,10 +135,15 @@ def _compile() -> None:
     for folder in _packages():
         compileall.compile_dir(folder, quiet=2)
     client = _packages()[0]
-    stamps = preload.stamps(str(client))
-    sources = [client / f"{name}.py" for name in ("preload", *preload.MODULES)]
-    loader, *codes = (compile(path.read_bytes(), path, "exec", optimize=2) for path in sources)
-    files.replace(_bundle(client), marshal.dumps((loader, stamps, codes)), 0o644)
+
+    def code(name: str) -> CodeType:
+        return compile((path := client / f"{name}.py").read_bytes(), path, "exec", optimize=2)
+
+    # Each is packed on its own, so that a command unpacks only those that it runs.
+    compiled = {
+        name: (preload.stamp(str(client), name), marshal.dumps(code(name))) for name in preload.modules()
+    }
+    files.replace(_bundle(client), marshal.dumps((code("preload"), compiled)), 0o644)
 
 
 def _shell_part(**variables: str) -> str:

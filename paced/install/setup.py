@@ -40,6 +40,10 @@ def plan_feed() -> Plan:
 
 def plan_setup() -> Plan:
     plan = plan_feed()
+    if script := launcher.slow_script():
+        plan.steps.append(
+            Step(f"Put the launcher, which starts faster, at {script}", partial(launcher.write, script))
+        )
     _plan_plugin(plan)
     _plan_units(plan)
     return plan

@@ -50,6 +50,7 @@ def assert_does_the_main_job(machine, source):
     assert list(machine.home.rglob("paced_client/__pycache__/main.*.pyc"))
     machine.run(script, "hook", "--start", stdin='{"hook_event_name": "SessionStart", "session_id": "s"}')
     assert "95" in machine.status_line(95)
+    assert (machine.home / ".local/bin/paced-client").read_bytes() == machine.launcher.read_bytes()
     policy = json.loads(machine.run("paced-client", "policy", "--json").stdout)
     assert (policy["mode"], policy["source"]) == ("critical", "daemon")
     machine.run("paced", "doctor")

@@ -12,7 +12,7 @@ import pytest
 
 from paced.install import launcher
 from paced.store import state_file
-from paced_client import codec
+from paced_client import codec, preload
 from tests.harness.folders import contents
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.processes.home import BACKGROUND, five_hour_pct, goes_on, has_ended, hook_input, request
@@ -87,7 +87,20 @@ def test_a_wrapped_line_gains_a_badge_only_when_there_is_something_to_say(served
 
 @pytest.mark.parametrize(
     ("command", "more"),
-    [(["bridge"], ["bridge"]), (["bridge", "--wrap", "true"], ["bridge", "wrap"]), (["hook"], ["hook"])],
+    [
+        ("bridge", ["bridge"]),
+        ("bridge --wrap true", ["bridge", "wrap"]),
+        ("hook", ["hook"]),
+        *(
+            (each, preload.OTHERWISE)
+            for each in (
+                "policy --task-size large --json",
+                "verdict",
+                "acquire --agents 1 --key k",
+                "release k",
+            )
+        ),
+    ],
 )
 def test_the_hot_path_imports_only_its_own_modules_and_two_c_ones(shared, command, more):
     def imported(*arguments):
@@ -97,7 +110,7 @@ def test_the_hot_path_imports_only_its_own_modules_and_two_c_ones(shared, comman
         return {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
 
     found = wait_until(
-        lambda: "paced.fallback" not in (names := imported(shared.launcher, *command)) and names
+        lambda: "paced.fallback" not in (names := imported(shared.launcher, *command.split())) and names
     )
     expected = OURS | {f"paced_client.{name}" for name in more} | {"_json", "_socket"}
     assert {"_json", "_socket"} <= found - imported("-c", "pass") <= expected  # ours may come from the bundle

@@ -16,6 +16,8 @@ from paced_client import paths
 
 _EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _LOGIN_ERRORS = ("authentication_failed", "oauth_org_not_allowed")
+_BY_RULE = ("permission-rule", "automode-")  # the other kinds of denial include calls that a crash cut short
+_DISABLED = b"is disabled for this session"
 _NO_MODEL = (None, "<synthetic>")
 _PRICES = {"fable": 10.0, "opus": 5.0, "sonnet": 3.0, "haiku": 1.0}  # dollars for a million input tokens
 _TOKEN_WEIGHTS = {
@@ -163,7 +165,7 @@ def _judge_tools(found: Conversation, rows: Iterator[_Row]) -> None:
                 del by_rule[tool]
             elif row.tool_denial_kind == "user-rejected":
                 found.denied[tool] += 1
-            elif row.tool_denial_kind or b"is disabled for this session" in bytes(block.content):
+            elif (row.tool_denial_kind or "").startswith(_BY_RULE) or _DISABLED in bytes(block.content):
                 by_rule[tool] += 1
     found.denied += by_rule
 

@@ -108,8 +108,8 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
         if cause := launch.check(commands[0], terms):
             notes.append(f"Warning: this job is not paced: the plugin does not run {cause}.")
         notes += [job_text.CANNOT_EDIT] * (not adding.may_edit(commands[0]))
-    term_options.require_pool(terms)
     origin = worktrees.origin(os.getcwd()) if options["worktree"] else None
+    term_options.require_pool(terms, create=True)
     notes += [job_text.NOT_COMMITTED] * bool(origin and origin.is_dirty)
     name = options["name"]
     names = [name] if len(commands) == 1 else [name and f"{name} {n + 1}" for n in range(len(commands))]

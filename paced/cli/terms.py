@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
+from paced.core import config
 from paced.words.text import printable
 
-PRIORITIES = click.Choice(["foreground", "background", "idle"], case_sensitive=False)
+PRIORITIES = click.Choice(config.PRIORITIES, case_sensitive=False)
 BUDGET_HELP = "'$3', '10% 5h', '5% week', 5h or week, for all of the command's sessions together."
 POOL_HELP = "Draw on this shared budget. With --budget, create it if it is missing."
 RESERVE_HELP = "The share of each window to leave unspent."
@@ -49,14 +50,18 @@ def pool(text: str) -> None:
         raise ValueError("a pool needs a name")
 
 
-def require_pool(terms: dict[str, str]) -> None:
+def require_pool(terms: dict[str, str], create: bool = False) -> None:
+    """Without `create`, a missing pool that has a budget is left for the command's first session to create."""
     from paced.claude import environment
     from paced.jobs import attended, outcome
+    from paced_client import api
 
-    if "PACED_POOL" in terms and attended.caller(terms).terms.budget is None:
-        name = environment.pool_name(terms["PACED_POOL"])
-        if all(each.pool != name for each in outcome.status().pools):
+    name = environment.pool_name(terms.get("PACED_POOL", ""))
+    has_budget = name and attended.caller(terms).terms.budget is not None
+    if name and (create or not has_budget) and all(each.pool != name for each in outcome.status().pools):
+        if not has_budget:
             raise click.UsageError(f"There is no pool named {name!r}. Add --budget SPEC to create it.")
+        api.call("budget", spec=terms["PACED_BUDGET"], pool=name)
 
 
 @contextlib.contextmanager

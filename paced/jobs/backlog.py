@@ -100,7 +100,8 @@ def cancel(choice: Choice) -> list[Job]:
     _end([job for job in chosen if job.kept])
     for job in chosen:
         job.enter("cancelled", time.time())
-        events.announce(job)
+        if job.started_at:
+            events.announce(job)
     return chosen
 
 

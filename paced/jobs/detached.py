@@ -18,6 +18,7 @@ def start(job: Job, command: list[str], terms: Terms, session: str | None) -> Jo
     """With `session`, the job is to resume the one whose id starts so, after the reset."""
     backlog.forget_old()
     job.log, job.folder, job.variables = str(job_db.log_file(job.id)), os.getcwd(), variables.own()
+    job.logins = variables.logins()
     job.added_at = job.changed_at = time.time()
     if session is not None:
         terms = _plan_resume(job, session, terms) | terms

@@ -20,7 +20,18 @@ from paced.claude.arguments import Arguments, is_claude
 from paced.core import jobs as rules
 from paced.core.gate import runs
 from paced.install.settings import SettingsError
-from paced.jobs import attended, child, ending, events, launch, outcome, records, starter, worktrees
+from paced.jobs import (
+    attended,
+    child,
+    ending,
+    events,
+    launch,
+    outcome,
+    records,
+    starter,
+    variables,
+    worktrees,
+)
 from paced.jobs.outcome import say
 from paced.jobs.watch import Watch
 from paced.store import job_db
@@ -115,6 +126,8 @@ class Keeper:
             return self._conclude(0, time.time())  # it was only its keeper that did not see the end
         if self._arguments and job.begun and not resumes:
             return self._settle("needs_you", "interrupted", job_text.CONVERSATION_GONE)
+        if not job.queued and job.logins != variables.logins():  # another account might pay for it
+            return self._settle("needs_you", "interrupted", job_text.OTHER_LOGIN)
         folder = self._folder(transcript.directory(path) if resumes and path else None)
         os.chdir(folder)
         os.environ["PWD"] = folder

@@ -34,6 +34,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     folder: str | None = None
     terms: dict[str, str] = {}
     variables: dict[str, str] = {}
+    logins: list[str] = []  # for a job of `paced run`, the names of the login variables that it began with
     after: list[str] = []
     worktree: Worktree | None = None
     max_resumes: int | None = None

@@ -23,6 +23,7 @@ CARRY_ON: dict[Cause | None, str] = {
 HANDOFF = " The notes that come with this say where the work stands."
 RESUMES_USED = "This job has used its {} resumes (--max-resumes)."
 CONVERSATION_GONE = "Claude Code no longer has its conversation"
+OTHER_LOGIN = "the runner does not have the login that it began with"
 
 CANNOT_EDIT = (
     "Warning: nobody will be there to grant permission, so this job cannot edit or write a file. "

@@ -14,6 +14,7 @@ import pytest
 
 from tests.harness import is_running, wait_until
 from tests.harness.lab import TOKEN
+from tests.run_command.test_jobs import read
 
 FORMATS = Path(__file__).parent.parent / "formats"
 UNTIL_TOLD = "while [ ! -e go ]; do sleep 0.1; done"
@@ -239,3 +240,13 @@ def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):
     (desk.lab.project / "go").touch()
     assert desk.wait(first) == 0
     assert (desk("--json").json()["paused"], desk.job(second)["state"]) == (True, "waiting")
+
+
+def test_a_thousand_jobs_wait_in_one_process_and_a_pool_is_there_before_they_start(desk):
+    read(desk.lab, 95)
+    added = desk("add", "--from", "-", "--pool", "night", "--budget", "$5", stdin_text="- Tidy up\n" * 1000)
+    assert "The first should start at about" in added.stdout
+    desk.add("--pool", "night", "true")
+    shown = desk().stdout
+    assert shown.startswith("1,001 waiting") and len(shown.splitlines()) < 40
+    assert [each.cmdline()[-2:] for each in desk.processes("-I")] == [["work", "--until-empty"]]

@@ -155,3 +155,19 @@ def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_on
     wait_until(lambda: f"job done {job}" in heard.read_text(), "the notice")
     assert f"job held {job}" in heard.read_text()
     lab.terminal().wait_for("Jobs while you were away: 2 done.")
+
+
+@pytest.mark.parametrize(("env", "state"), [({}, "done"), ({"CLAUDE_CODE_OAUTH_TOKEN": None}, "needs_you")])
+def test_the_runner_resumes_a_killed_detached_job_only_under_the_same_login(lab, desk, env, state):
+    wait = bash("touch begun; while [ ! -e go ]; do sleep 0.1; done")
+    prompt = lab.mock.script("private", [Step(tools=[wait])])
+    job = lab.run(["paced", "run", "--detach", "--json", "claude", "-p", prompt, "--model", "opus"]).json()
+    wait_until((lab.project / "begun").exists, "the first step")
+    os.killpg(job["pid"], signal.SIGKILL)
+    (lab.project / "go").touch()
+    desk("wait", job["id"], env=env, check=False)
+    assert (desk.job(job["id"])["state"], desk.job(job["id"])["name"]) == (state, prompt)
+    sent = lab.mock.find(script="private")
+    assert len(sent) == (2 if state == "done" else 1)
+    assert len({(each.session_id, each.model) for each in sent}) == 1
+    assert not desk.on_disk(prompt)

@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec import inspect
 
 from paced.api.gating import ModParams
-from paced.api.methods import METHODS, discover
+from paced.api.methods import discover, table
 from paced.core.config import Effort
 from paced_client.wire import OUTAGE_S
 
@@ -33,7 +33,7 @@ something that does not exist, or passes a [limit](limits.md). Names ending in `
 def _type(schema):
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
-        return f"[{name}](#{name.lower()}{'-1' * (name.lower() in METHODS)})"  # a second heading's anchor
+        return f"[{name}](#{name.lower()}{'-1' * (name.lower() in table())})"  # a second heading's anchor
     if "anyOf" in schema:
         return " or ".join(sorted(map(_type, schema["anyOf"]), key=lambda each: each == "null"))
     if "enum" in schema:
@@ -88,7 +88,7 @@ def typescript(kind):
 
 def render_answers():
     """The types of the methods that the mod calls."""
-    results = dict.fromkeys(each.result for each in METHODS.values() if issubclass(each.params, ModParams))
+    results = dict.fromkeys(each.result for each in table().values() if issubclass(each.params, ModParams))
     parts = [
         "// What the daemon answers the mod. `python docs/make_api.py` writes this from the method table.",
         f"export const EFFORTS = {list(get_args(Effort))} as const\nexport const OUTAGE_S = {OUTAGE_S}",

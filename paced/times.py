@@ -11,9 +11,7 @@ from zoneinfo import ZoneInfo
 MAX_EPOCH_S = 1e11  # a larger number is milliseconds
 _UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_DAY_AND_CLOCK = re.compile(
-    r"(?P<day>[a-z]{3,9})?[ ,]*(?:(?P<hour>\d{1,2})(?:[:.](?P<minute>\d\d))? *(?P<half>[ap]m)?)?"
-)
+_DAY_AND_CLOCK = r"(?P<day>[a-z]{3,9})?[ ,]*(?:(?P<hour>\d{1,2})(?:[:.](?P<minute>\d\d))? *(?P<half>[ap]m)?)?"
 # A zone file with no transitions. A POSIX rule such as `JST-9` goes after it, as the file's last line.
 _EMPTY_ZONE = 2 * (b"TZif2" + bytes(15) + struct.pack(">6l", 0, 0, 0, 0, 1, 1) + bytes(7))
 
@@ -61,7 +59,7 @@ def instant(value: str | float, assumed: tzinfo | None) -> float:
 def past(text: str, now: float, local: tzinfo) -> float:
     """The latest time that is `18:00`, `6pm`, `friday`, `yesterday 18:00` or `12h` ago, or a date. Raises ValueError."""
     words = text.strip().lower()
-    found = _DAY_AND_CLOCK.fullmatch(words)
+    found = re.fullmatch(_DAY_AND_CLOCK, words)
     try:
         if re.fullmatch(r"[\d.]+ *[smhd][a-z]*( ago)?", words):
             return now - duration_s(words.removesuffix(" ago"))

@@ -3,10 +3,10 @@ import re
 import subprocess
 import sys
 import unicodedata
-from dataclasses import replace
 
 import pytest
 import wcwidth
+from msgspec.structs import replace
 
 from paced.core.config import Config
 from paced.words.line import Gauge, LineView, badge, demo, render

@@ -19,6 +19,7 @@ _VARIABLES = (
     "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_RUN", "PACED_RUN_BUDGET", "PACED_CONSENT",
 )  # fmt: skip
 _FLAGS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_JOB_DIR")  # only whether they are set
+FIRST_COLLECTION = 100_000  # objects. Imports make no garbage, so looking for it among theirs is wasted.
 
 
 def is_off() -> bool:
@@ -45,6 +46,10 @@ def call(method: str, **params: object) -> "dict[str, Any]":
 def load_site() -> None:
     """The launcher skips `site`; everything off the hot path may need it."""
     if sys.flags.no_site and "site" not in sys.modules:
+        import gc
         import site
 
+        gc.set_threshold(FIRST_COLLECTION)
+        # msgspec takes this if it is there, and with it `inspect`. Its stand-ins from `typing` do as well for us.
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
         site.main()

@@ -1,7 +1,6 @@
 """One call's surroundings. The daemon and the file fallback each provide them, and share the handlers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -25,19 +24,18 @@ class Params(Struct, kw_only=True, forbid_unknown_fields=True):
     env: Annotated[dict[str, str], Meta(description="The caller's CLAUDE_* and PACED_* variables.")] = {}
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     m: Moment
     source: Source
     source_note: str | None = None
     daemon: DaemonView | None = None
-    labels: dict[str, str] = field(default_factory=dict)  # by session; never stored
+    labels: dict[str, str] = {}  # by session; never stored
     notices: Sequence[Notice] = ()
     cursor: int = 0
     is_blind: bool = False  # the daemon's state could not be had
     is_lone_file: bool = False  # one file is the whole source, so there is no gate to agree with
     # What the handler did
-    events: list[Event] = field(default_factory=list)
+    events: list[Event] = []
     wait_for: str | None = None  # a ticket, or NOTICES: call again when it changes
 
     def apply(self, event: Event) -> Any:

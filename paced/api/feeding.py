@@ -2,10 +2,10 @@
 
 import contextlib
 import textwrap
-from dataclasses import replace
 from typing import Annotated, Any
 
-from msgspec import Meta, structs
+from msgspec import Meta
+from msgspec.structs import replace
 
 from paced.api import queueing
 from paced.api.call import Call, Params, WaitSeconds
@@ -47,9 +47,7 @@ def push(call: Call, params: PushParams) -> Line:
     caller, speaker = call.identify(params, payload.get("session_id"), folder)
     topic = payloads.label(payload.get("session_name"), folder)
     if payload:
-        caller = (
-            caller if caller.session else structs.replace(caller, session=f"unnamed-{caller.directory[:8]}")
-        )
+        caller = caller if caller.session else replace(caller, session=f"unnamed-{caller.directory[:8]}")
         with contextlib.suppress(Refusal):  # past the limit on sessions, it still gets its line
             call.apply(payloads.push(payload, caller))
             call.label(caller, topic, replace=True)

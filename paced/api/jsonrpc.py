@@ -1,7 +1,6 @@
 """JSON-RPC 2.0: bytes to requests, and responses to bytes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -26,16 +25,14 @@ class RpcError(Exception):
         self.code = code
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     method: str
     params: dict[str, Any] | list[Any]
     id: Id
     is_notification: bool  # only an absent id makes one; null does not
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(msgspec.Struct, frozen=True):
     """Each item is a request, or the error that already answers it."""
 
     items: list[Request | bytes]

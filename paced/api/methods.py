@@ -1,14 +1,13 @@
 """The method table. It drives dispatch, validation and `rpc.discover`."""
 
-import inspect
+import functools
+import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 import msgspec
 
 from paced import __version__
-from paced.api import asking, command, feeding, gating, queueing, steering
 from paced.api.call import Call, Params
 from paced.api.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, REFUSED, RpcError
 from paced.core.state import Refusal
@@ -16,8 +15,7 @@ from paced.shapes import Acknowledgement
 from paced.words.text import printable
 
 
-@dataclass(frozen=True, slots=True)
-class Method:
+class Method(msgspec.Struct, frozen=True):
     handler: Callable[[Call, Any], Any]
     params: type[Params]
     result: Any
@@ -42,20 +40,21 @@ class Method:
 
 def discover(call: Call | None = None, params: Params | None = None) -> dict[str, Any]:
     """This API, as an OpenRPC document."""
-    fields = {name: msgspec.structs.fields(method.params) for name, method in METHODS.items()}
-    types = [
-        each for name in METHODS for each in (METHODS[name].result, *(field.type for field in fields[name]))
-    ]
+    import inspect
+
+    every = table()
+    fields = {name: msgspec.structs.fields(method.params) for name, method in every.items()}
+    types = [each for name in every for each in (every[name].result, *(field.type for field in fields[name]))]
     found, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas, methods = iter(found), []
-    for name, method in METHODS.items():
+    for name, method in every.items():
         result = {"name": "result", "schema": next(schemas)}
         taken = [
             {"name": field.name, "required": field.required, "schema": next(schemas)}
             for field in fields[name]
         ]
         taken.sort(key=lambda each: not each["required"])
-        summary = inspect.getdoc(method.handler)
+        summary = inspect.cleandoc(method.handler.__doc__ or "")
         methods.append(
             {"name": name, "summary": summary, "paramStructure": "by-name", "params": taken, "result": result}
         )
@@ -63,35 +62,31 @@ def discover(call: Call | None = None, params: Params | None = None) -> dict[str
     return {"openrpc": "1.3.2", "info": info, "methods": methods, "components": {"schemas": components}}
 
 
-def _method(handler: Callable[[Call, Any], Any]) -> Method:
-    hints = get_type_hints(handler)
-    return Method(handler, hints["params"], hints["return"])
-
-
-METHODS = {
-    "status": _method(asking.get_status),
-    "policy": _method(asking.get_policy),
-    "verdict": _method(asking.get_verdict),
-    "watch": _method(asking.watch),
-    "acquire": _method(steering.acquire),
-    "end_lease": _method(steering.end_lease),
-    "hold": _method(steering.hold),
-    "release": _method(steering.release),
-    "priority": _method(steering.set_priority),
-    "budget": _method(steering.budget),
-    "next_job": _method(queueing.next_job),
-    "job": _method(queueing.job),
-    "push": _method(feeding.push),
-    "hook": _method(feeding.hook),
-    "start": _method(gating.start),
-    "prompt": _method(gating.prompt),
-    "admit": _method(gating.admit),
-    "report": _method(gating.report),
-    "withdraw": _method(gating.withdraw),
-    "answer": _method(gating.answer),
-    "end": _method(gating.end),
-    "command": _method(command.run),
-    "rpc.discover": Method(discover, Params, dict[str, Any]),
+# Each handler is MODULE.FUNCTION in this package. A client with no daemon imports only the one that it calls.
+_HANDLERS = {
+    "status": "asking.get_status",
+    "policy": "asking.get_policy",
+    "verdict": "asking.get_verdict",
+    "watch": "asking.watch",
+    "acquire": "steering.acquire",
+    "end_lease": "steering.end_lease",
+    "hold": "steering.hold",
+    "release": "steering.release",
+    "priority": "steering.set_priority",
+    "budget": "steering.budget",
+    "next_job": "queueing.next_job",
+    "job": "queueing.job",
+    "push": "feeding.push",
+    "hook": "feeding.hook",
+    "start": "gating.start",
+    "prompt": "gating.prompt",
+    "admit": "gating.admit",
+    "report": "gating.report",
+    "withdraw": "gating.withdraw",
+    "answer": "gating.answer",
+    "end": "gating.end",
+    "command": "command.run",
+    "rpc.discover": "methods.discover",
 }
 
 
@@ -102,7 +97,15 @@ def with_warning(result: Any, warning: str) -> Any:
     return result
 
 
+@functools.cache
 def find(name: str) -> Method:
-    if name not in METHODS:
+    if name not in _HANDLERS:
         raise RpcError(METHOD_NOT_FOUND, f"there is no method {name[:64]!r}; rpc.discover lists them")
-    return METHODS[name]
+    module, function = _HANDLERS[name].split(".")
+    handler = getattr(importlib.import_module(f"paced.api.{module}"), function)
+    hints = get_type_hints(handler)
+    return Method(handler, Params if handler is discover else hints["params"], hints["return"])
+
+
+def table() -> dict[str, Method]:
+    return {name: find(name) for name in _HANDLERS}

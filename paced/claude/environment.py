@@ -5,12 +5,12 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeVar, get_args
 
-from paced.claude import budget_spec
+from msgspec import Struct
+
 from paced.core.config import PRIORITIES, Config
-from paced.core.events import AtReserve, Caller, Terms
+from paced.core.events import AtReserve, BudgetSpec, Caller, Terms
 from paced.times import duration_s
 from paced.words.text import printable
 
@@ -23,8 +23,7 @@ _OUTSIDE_SUBSCRIPTION = (
 _IDENTIFIER = re.compile(r"[\w.:@\[\]-]{1,128}", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(Struct, frozen=True):
     caller: Caller
     problems: tuple[str, ...]  # variables that could not be used
 
@@ -34,6 +33,12 @@ def identifier(value: object) -> str | None:
     if not isinstance(value, str) or not value:
         return None
     return value if _IDENTIFIER.fullmatch(value) else _digest(value)
+
+
+def _budget(text: str) -> BudgetSpec | None:
+    from paced.claude import budget_spec  # its patterns are slow to compile, and few callers have a budget
+
+    return budget_spec.parse_or_off(text)
 
 
 def _digest(text: str) -> str:
@@ -75,7 +80,7 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
                 problems.append(f"{name}: {error}")
         return None
 
-    budget = read("PACED_BUDGET", budget_spec.parse_or_off)
+    budget = read("PACED_BUDGET", _budget)
     faulty = bool(problems)
     priority = read("PACED_PRIORITY", lambda text: _one_of(text, PRIORITIES))
     if priority is None and isinstance(folder, str) and config.folders:

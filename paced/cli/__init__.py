@@ -1,5 +1,6 @@
 """The `paced` command. Each subcommand is the `command` of the module that bears its name."""
 
+import gc
 import importlib
 import sys
 
@@ -7,10 +8,25 @@ import click
 
 from paced import __version__
 
-COMMANDS = (
-    "setup", "uninstall", "doctor", "serve", "status", "top", "history", "replay", "simulate",
-    "run", "queue", "report", "hold", "release", "budget", "context",
-)  # fmt: skip
+# With the line that `paced --help` shows for each, so that a listing imports none of them.
+COMMANDS = {
+    "setup": "Install the plugin, the status line and the service.",
+    "uninstall": "Undo setup, keeping your later edits and your history.",
+    "doctor": "Check each link from status line to answer, and name the fix.",
+    "serve": "Run the daemon in the foreground.",
+    "status": "Show usage, forecasts, sessions and jobs, and why any is held.",
+    "top": "Watch each window burn up, with the sessions and the queue.",
+    "history": "Show which session spent a window, and what was held.",
+    "replay": "Score the forecast on recorded readings.",
+    "simulate": "Run made-up work with and without paced.",
+    "run": "Govern one command, such as `claude -p ...`.",
+    "queue": "Queue jobs to run when there is quota to spare, and list them.",
+    "report": "Show what each job did and cost since you were last here.",
+    "hold": "Hold one session, or all, at its next request.",
+    "release": "Lift the hold on one session, or undo `paced hold` for all.",
+    "budget": "Set, show or remove a budget.",
+    "context": "Measure and trim the context sent with every request.",
+}
 EXIT_USAGE = 64
 
 
@@ -21,10 +37,22 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"paced.cli.{cmd_name}").command
-        return command
+        """A stand-in that is good for a listing, in help and in completion."""
+        return click.Command(cmd_name, short_help=COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, found, rest = super().resolve_command(ctx, args)
+        if found:
+            # Imports make no garbage, so no collection need look through their objects: not now, nor at exit.
+            gc.disable()
+            try:
+                found = importlib.import_module(f"paced.cli.{name}").command
+            finally:
+                gc.freeze()
+                gc.enable()
+        return name, found, rest
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -34,6 +62,7 @@ def paced() -> None:
 
 
 def main() -> None:
+    gc.freeze()
     try:
         sys.exit(paced.main(prog_name="paced", standalone_mode=False))
     except click.ClickException as error:

@@ -1,6 +1,5 @@
 """The settings, their defaults and their validation."""
 
-import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -95,6 +94,8 @@ def _allowed(annotation: Any) -> str:
 def _unknown(key: str, value: object, known: list[str]) -> str:
     if isinstance(value, dict):
         return f"[{key}] is not a table of paced's; every key but [folders] goes at the top level"
+    import difflib  # slow to import, and only a mistake needs it
+
     close = difflib.get_close_matches(key, known, n=1)
     return f"{key} is not a setting" + (f"; did you mean {close[0]}?" if close else "")
 

@@ -1,7 +1,8 @@
 """A job's life: its states, what the end of one of its processes means, and when failures pause the queue."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 State = Literal["waiting", "running", "held", "done", "failed", "needs_you", "cancelled"]
 LIVE: tuple[State, ...] = ("waiting", "running", "held")
@@ -23,8 +24,7 @@ MAX_INTERRUPTIONS = 3  # in a row, with no reply from the model between them
 LIKE_FAILURES = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Exit:
+class Exit(Struct, frozen=True):
     """What is known when a job's command has ended."""
 
     code: int | None  # None if it was killed

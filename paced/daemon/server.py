@@ -11,6 +11,7 @@ import anyio
 import structlog
 
 from paced import __version__
+from paced.api import methods
 from paced.daemon import home, watcher
 from paced.daemon.engine import Engine
 from paced.daemon.faults import Faults
@@ -35,6 +36,7 @@ def run() -> None:
         logger_factory=structlog.ReturnLoggerFactory(),
     )
     # A collection stalls every request. It need not walk the modules, or run during each snapshot.
+    methods.table()  # all imported now, since an upgrade may replace their files under this process
     gc.freeze()
     gc.set_threshold(50_000)
     with home.lock() as lock:

@@ -1,7 +1,6 @@
 """config.toml."""
 
 import contextlib
-import tomllib
 from typing import Any
 
 from paced.core.config import Config, ConfigError, parse_config
@@ -12,7 +11,10 @@ from paced_client import paths
 
 
 def _table() -> dict[str, Any]:
-    return tomllib.loads(files.read(paths.config_file())[0].decode("utf-8-sig"))
+    raw = files.read(paths.config_file())[0]
+    import tomllib  # slow to import, and many users have no such file
+
+    return tomllib.loads(raw.decode("utf-8-sig"))
 
 
 def completed(stored: Config) -> Config:

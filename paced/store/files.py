@@ -4,8 +4,10 @@ import contextlib
 import fcntl
 import os
 import stat
-import tempfile
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # pathlib and tempfile would be a tenth of a call with no daemon
+    from pathlib import Path
 
 MAX_FILE_BYTES = 1 << 20
 Stamp = tuple[int, int, int] | None  # a file's inode, time of change and size; None if it is not there
@@ -22,16 +24,17 @@ def read(path: str, max_bytes: int = MAX_FILE_BYTES, may_wait: bool = False) -> 
     return raw, found.st_mtime
 
 
-def replace(path: str | Path, content: bytes, mode: int = 0o600, durable: bool = True) -> None:
+def replace(path: "str | Path", content: bytes, mode: int = 0o600, durable: bool = True) -> None:
     """Write a file so that a reader sees the old one or the new one. On OSError the old one is whole."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    folder, name = os.path.split(os.path.join(".", path))
+    os.makedirs(folder, exist_ok=True)
+    draft = f"{folder}/.{name}.{os.urandom(6).hex()}"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
             with contextlib.suppress(FileNotFoundError, PermissionError):
-                found = path.stat()
+                found = os.stat(path)
                 os.fchown(descriptor, found.st_uid, found.st_gid)
             os.fchmod(descriptor, mode)
             if durable:
@@ -39,7 +42,8 @@ def replace(path: str | Path, content: bytes, mode: int = 0o600, durable: bool =
                 sync(descriptor)
         os.replace(draft, path)
     except BaseException:
-        Path(draft).unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
         raise
 
 
@@ -51,21 +55,21 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def replace_link(path: Path, target: Path) -> None:
+def replace_link(path: "Path", target: "Path") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.symlink_to(target)
     os.replace(draft, path)
 
 
-def is_read_only(path: Path) -> bool:
+def is_read_only(path: "Path") -> bool:
     """Of a path that is not there yet, whether it cannot be made."""
     found = next(place for place in (path, *path.parents) if place.exists())
     # Root passes `access` whatever the mode, so the mode counts too.
     return not (os.access(found, os.W_OK) and found.stat().st_mode & 0o222)
 
 
-def holds(path: Path, content: bytes, mode: int) -> bool:
+def holds(path: "Path", content: bytes, mode: int) -> bool:
     try:
         return path.read_bytes() == content and stat.S_IMODE(path.stat().st_mode) == mode
     except FileNotFoundError:

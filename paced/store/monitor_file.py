@@ -1,6 +1,5 @@
 """Another monitor's state file, in either of the schemas that claude-pace reads."""
 
-import json
 from typing import Any
 
 from paced.claude import monitor
@@ -17,6 +16,8 @@ def read_object(
 ) -> tuple[dict[str, Any], float]:
     try:
         raw, written_at = files.read(path, max_bytes, may_wait)
+        import json  # slow to import, and most users have no such file
+
         content = json.loads(raw)
     except OSError as error:
         raise UnreadableError(f"{path} cannot be read: {error.strerror}") from None

@@ -6,7 +6,7 @@ import msgspec
 
 from paced.core.config import Config, parse_config
 from paced.core.state import State
-from paced.store import format_1, formats
+from paced.store import formats
 from paced.store.formats import FORMAT
 
 MAX_STATE_BYTES = 256 << 20
@@ -51,6 +51,8 @@ def decode(raw: bytes, path: str) -> Stored:
         if found > FORMAT:
             raise NewerFormatError(f"{path} has format {found}, and this paced knows {FORMAT}; upgrade paced")
         if found == 1:
+            from paced.store import format_1
+
             raw = msgspec.json.encode(format_1.state_file(msgspec.json.decode(raw)))
         file = msgspec.json.decode(raw, type=formats.StateFile)
         state = msgspec.convert(file.state, State, from_attributes=True)

@@ -6,7 +6,8 @@ A figure is never cut, since what is left of it would read as another figure.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from paced.core.config import Config, parse_config
 from paced.words.line_segments import Name, Piece, Segments, Tier, join

@@ -1,18 +1,16 @@
 """What a status line is drawn from. Unknown is None, and is left off the line."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     used_pct: float
     elapsed_pct: float | None = None  # the share of the window's time that has gone
     left_s: float | None = None  # until the reset
     stale: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class LineView:
+class LineView(Struct, frozen=True):
     topic: str | None = None
     five_hour: Gauge | None = None
     seven_day: Gauge | None = None

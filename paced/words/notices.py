@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.gate import meter
@@ -27,8 +28,7 @@ def resume_command(session: Session) -> str:
     return f"paced run -- {plain}" if terms.run and session.purse.budget else plain
 
 
-@dataclass(frozen=True, slots=True)
-class Speaker:
+class Speaker(Struct, frozen=True):
     """Puts the core's findings into words, for one caller."""
 
     m: Moment

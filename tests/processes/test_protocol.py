@@ -11,7 +11,7 @@ import time
 import aiorpcx
 import pytest
 
-from paced.api.methods import METHODS
+from paced.api.methods import table
 from tests.harness.tools import need
 from tests.processes.home import Home, five_hour_pct, request
 
@@ -125,7 +125,7 @@ def test_a_bug_is_an_internal_error_that_leaves_a_trace_and_quotes_nothing():
 def test_discover_describes_every_method_as_openrpc(send):
     document = send(request("rpc.discover"))["result"]
     assert document["openrpc"].startswith("1.") and document["info"].keys() >= {"title", "version"}
-    assert [each["name"] for each in document["methods"]] == list(METHODS)
+    assert [each["name"] for each in document["methods"]] == list(table())
     for method in document["methods"]:
         required = [each["required"] for each in method["params"]]
         assert required == sorted(required, reverse=True), "required parameters come first"

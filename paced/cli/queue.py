@@ -90,7 +90,10 @@ def command(context: click.Context, in_full: bool, as_json: bool) -> None:
 @json_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
-    """Add a job, such as: paced queue add -- claude -p "Fix the flaky tests"."""
+    """Add a job, or one for each task in a file.
+
+    For example: paced queue add -- claude -p "Fix the flaky tests"
+    """
     from paced.jobs import adding, backlog, launch, worktrees
 
     notes: list[str] = []

@@ -9,12 +9,13 @@ import sys
 
 # Each comes after those that it imports. Any other module is imported in the usual way.
 SHARED = ("__init__", "codec", "paths", "stdio", "wire", "api", "main")
-BY_COMMAND = {"bridge": ("bridge", "wrap"), "hook": ("hook",)}
+BY_COMMAND = {"bridge": ("bridge",), "hook": ("hook",)}
+WRAPPING = ("wrap",)
 OTHERWISE = ("options", "plan", "commands")
 
 
 def modules() -> list[str]:
-    return [*SHARED, *OTHERWISE, *(name for names in BY_COMMAND.values() for name in names)]
+    return [*SHARED, *WRAPPING, *OTHERWISE, *(name for names in BY_COMMAND.values() for name in names)]
 
 
 def stamp(folder: str, name: str) -> tuple[int, int]:
@@ -24,7 +25,7 @@ def stamp(folder: str, name: str) -> tuple[int, int]:
 
 def load(folder: str, compiled: dict[str, tuple[tuple[int, int], bytes]]) -> None:
     """Does nothing once a source has changed, as it has between an upgrade and the next setup."""
-    names = SHARED + BY_COMMAND.get("".join(sys.argv[1:2]), OTHERWISE)
+    names = SHARED + BY_COMMAND.get("".join(sys.argv[1:2]), OTHERWISE) + WRAPPING * ("--wrap" in sys.argv)
     for name in names:
         if stamp(folder, name) != compiled[name][0]:
             return

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import plotext  # type: ignore[import-untyped]
 from rich.text import Text
 
 from paced.core.outlook.forecast import Forecast
@@ -29,6 +28,8 @@ class BurnUp:
 
 
 def draw(chart: BurnUp, width: int, height: int) -> Text:
+    import plotext  # type: ignore[import-untyped]  # slow to import, and many outputs have no chart
+
     length_s, columns, rows = LENGTH_S[chart.name], width - _AXIS_COLUMNS, height - _AXIS_ROWS
     opened_at = chart.resets_at - length_s
 

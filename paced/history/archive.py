@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from paced.core.effects import Reason
 from paced.core.usage.readings import WELL_BELOW_PCT
@@ -120,21 +120,35 @@ class Archive:
 
     def entries(self, window: PastWindow, from_at: float = 0.0) -> list[Entry]:
         """A window's readings in order, each with the figure that stood after it."""
-        query = """SELECT at, ?, read_pct, standing_pct, resets_at, session, cost_usd
+        rows = self._readings(window, from_at, ", read_pct, resets_at, session, cost_usd")
+        name = window.name
+        return [Entry(at, name, read_pct, standing_pct, *rest) for at, standing_pct, read_pct, *rest in rows]
+
+    def curve(self, window: PastWindow) -> list[tuple[float, float]]:
+        """The same as (time, standing figure) alone, which is several times quicker to read."""
+        return self._readings(window, 0.0, "")
+
+    def _readings(self, window: PastWindow, from_at: float, more_columns: str) -> list[Any]:
+        """Each row starts with its time and its standing figure."""
+        query = f"""SELECT at, standing_pct{more_columns}
             FROM readings WHERE window_id = ? AND at >= ? ORDER BY at, rowid"""
-        found: list[Entry] = []
+        found: list[Any] = []
         for part in window.parts:
-            rows = list(map(Entry._make, self._db.execute(query, (part.name, part.id, from_at))))
+            rows = self._db.execute(query, (part.id, from_at)).fetchall()
             if found:
-                first, last = found[0], found[-1]
-                before = [row for row in rows if row.at < first.at and row.standing_pct <= first.standing_pct]
-                after = [row for row in rows if row.at > last.at and row.standing_pct >= last.standing_pct]
+                (first_at, first_pct), (last_at, last_pct) = found[0][:2], found[-1][:2]
+                before = [row for row in rows if row[0] < first_at and row[1] <= first_pct]
+                after = [row for row in rows if row[0] > last_at and row[1] >= last_pct]
                 rows = before + found + after
             found = rows
-        for index in range(1, len(found)):  # a monitor's figure may dip, which is not a drop
-            standing_pct = found[index - 1].standing_pct
-            if standing_pct - WELL_BELOW_PCT < found[index].standing_pct < standing_pct:
-                found[index] = found[index]._replace(standing_pct=standing_pct)
+        standing_pct = 0.0
+        for index, row in enumerate(found):
+            if (
+                standing_pct > row[1] > standing_pct - WELL_BELOW_PCT
+            ):  # a monitor's figure may dip, which is no drop
+                found[index] = (row[0], standing_pct, *row[2:])
+            else:
+                standing_pct = row[1]
         return found
 
     def ends(self, part: Part, from_at: float, to_at: float) -> list[tuple[float, float]]:
@@ -149,6 +163,12 @@ class Archive:
         """(time, session, dollars), in order."""
         query = "SELECT at, session, usd FROM spend WHERE at > ? AND at <= ? AND account = ? ORDER BY at"
         return self._db.execute(query, (from_at, to_at, self.account)).fetchall()
+
+    def spend_by_session(self, from_at: float, to_at: float) -> dict[str, float]:
+        query = (
+            "SELECT session, total(usd) FROM spend WHERE at > ? AND at <= ? AND account = ? GROUP BY session"
+        )
+        return dict(self._db.execute(query, (from_at, to_at, self.account)))
 
     def spend_totals(self, from_at: float, to_at: float) -> tuple[float, int]:
         """Dollars, and how many sessions spent them."""

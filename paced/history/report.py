@@ -71,7 +71,7 @@ def describe(
         elsewhere_estimated_pct=round(found.elsewhere_pct, 1),
         pct_per_usd=found.pct_per_usd and round(found.pct_per_usd, 4),
         holds=archive.holds(*_span(windows, back)),
-        curve=_corners(curve),
+        curve=list(curve),
     )
 
 
@@ -117,8 +117,7 @@ def _span(windows: Sequence[PastWindow], back: int) -> tuple[float, float]:
 
 
 def _rows(archive: Archive, windows: Sequence[PastWindow], back: int) -> tuple[Curve, Spend]:
-    curve = [(entry.at, entry.standing_pct) for entry in archive.entries(windows[back])]
-    return curve, archive.spend(*_span(windows, back))
+    return _corners(archive.curve(windows[back])), archive.spend(*_span(windows, back))
 
 
 def _earlier_steps(
@@ -134,9 +133,7 @@ def _earlier_steps(
 
 
 def _corners(curve: Curve) -> list[tuple[float, float]]:
-    last = len(curve) - 1
-    return [
-        point
-        for index, point in enumerate(curve)
-        if index in (0, last) or not curve[index - 1][1] == point[1] == curve[index + 1][1]
-    ]
+    """Without the points in the middle of a level stretch, which tell nothing."""
+    triples = zip(curve, curve[1:], curve[2:], strict=False)
+    inner = [point for before, point, after in triples if not before[1] == point[1] == after[1]]
+    return [curve[0], *inner, curve[-1]] if len(curve) > 1 else list(curve)

@@ -21,7 +21,7 @@ def queue(ended_within_s: float) -> Queue:
     """The live jobs, those that have ended so lately, and the queued ones that need their user."""
     now = time.time()
     with job_db.reading() as jobs:
-        found, switches = records.current(jobs), jobs.switches()
+        found, switches = records.current(jobs, now - ended_within_s), jobs.switches()
         past = jobs.latest_ended(admission.PAST_JOBS)
     blocked = records.blockers(found)
     turn = {job.id: index for index, job in enumerate(admission.in_turn(found))}

@@ -56,7 +56,8 @@ def worked_s(job: Job) -> float:
 
 
 def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:
-    found = jobs.all(ended_since_at)
+    """However long ago they ended, it has those that need their user and those that a live job follows."""
+    found = with_those_followed(jobs, jobs.all(ended_since_at, or_in="needs_you"))
     for job in found:
         if job.kept:
             recover(job, max(job.changed_at, job.noted_at))

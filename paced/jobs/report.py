@@ -15,7 +15,7 @@ from paced_client import paths
 def since(since_at: float, status: Status) -> Report:
     """A job that needs its user is in every report until they have seen to it."""
     with job_db.reading() as jobs:
-        found, switches = records.current(jobs), jobs.switches()
+        found, switches = records.current(jobs, since_at), jobs.switches()
     unstarted = {job.id for job in found if job.is_live and not (job.started_at or job.kept)}
     views = []
     for job in found:

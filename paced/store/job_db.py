@@ -68,11 +68,20 @@ class Jobs:
         self._old = {job.id: job for job in _old_records()}
         self.spent_files: list[Path] = []  # to delete once the transaction has been committed
 
-    def all(self, ended_since_at: float = 0.0) -> list[Job]:
-        """In the queue's order: those that are live, and those that have ended since then."""
-        query = "SELECT record FROM jobs WHERE live OR changed_at >= ? ORDER BY place"
-        found = [_decode(record, Job) for (record,) in self._db.execute(query, [ended_since_at])]
-        old = [job for job in self._old.values() if job.is_live or job.changed_at >= ended_since_at]
+    def all(self, ended_since_at: float = 0.0, or_in: State | None = None) -> list[Job]:
+        """In the queue's order: those that are live, have ended since then, or are in that state."""
+        query = """SELECT record FROM jobs
+            WHERE live OR changed_at >= :since OR (:state NOT NULL AND json_extract(record, '$.state') = :state)
+            ORDER BY place"""
+        found = [
+            _decode(record, Job)
+            for (record,) in self._db.execute(query, {"since": ended_since_at, "state": or_in})
+        ]
+        old = [
+            job
+            for job in self._old.values()
+            if job.is_live or job.changed_at >= ended_since_at or job.state == or_in
+        ]
         return sorted(old, key=lambda job: job.changed_at) + [job for job in found if job.id not in self._old]
 
     def live(self) -> list[Job]:

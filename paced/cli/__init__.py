@@ -26,6 +26,7 @@ COMMANDS = {
     "release": "Lift the hold on one session, or undo `paced hold` for all.",
     "budget": "Set, show or remove a budget.",
     "context": "Measure and trim the context sent with every request.",
+    "completion": "Print the script that makes Tab complete in your shell.",
 }
 EXIT_USAGE = 64
 

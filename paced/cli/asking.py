@@ -6,11 +6,18 @@ from typing import Any
 import click
 import msgspec
 
+from paced.cli import completing
 from paced.shapes import Status
 from paced.words.text import printable
 from paced_client import api
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+account_option = click.option(
+    "--account",
+    metavar="ID",
+    shell_complete=completing.accounts,
+    help="Another account, by the start of its id.",
+)
 
 
 def ask(method: str, **params: object) -> dict[str, Any]:

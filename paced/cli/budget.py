@@ -1,14 +1,23 @@
 import click
 
+from paced.cli import completing
 from paced.cli.asking import ask, json_option, show
 
 
 @click.command("budget")
 @click.argument("spec", nargs=-1)
 @click.option(
-    "--session", metavar="ID", help="A session's id, or the start of it. Inside a session, that one."
+    "--session",
+    metavar="ID",
+    shell_complete=completing.sessions,
+    help="A session's id, or the start of it. Inside a session, that one.",
 )
-@click.option("--pool", metavar="NAME", help="A pool that many sessions draw on, by `paced run --pool`.")
+@click.option(
+    "--pool",
+    metavar="NAME",
+    shell_complete=completing.pools,
+    help="A pool that many sessions draw on, by `paced run --pool`.",
+)
 @json_option
 def command(spec: tuple[str, ...], session: str | None, pool: str | None, as_json: bool) -> None:
     """Set, show or remove a budget.

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from paced import times
 from paced.charts import past
-from paced.cli.asking import ask_status, json_option
+from paced.cli.asking import account_option, ask_status, json_option
 from paced.core.config import ConfigError
 from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName
 from paced.history import archive, database, export, pacer, ratio, report, totals
@@ -41,8 +41,6 @@ _FORMS = {
     "--csv": {"--days", "--account"},
     "--import": {"--json"},
 }
-
-account_option = click.option("--account", metavar="ID", help="Another account, by the start of its id.")
 
 
 @click.command("history")

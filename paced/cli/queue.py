@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from paced import times
+from paced.cli import completing
 from paced.cli import terms as term_options
 from paced.cli.terms import checked_by
 from paced.jobs import listing, records, starter
@@ -40,7 +41,10 @@ def _term_options(function: Callable[..., None]) -> Callable[..., None]:
         ("budget", "SPEC", term_options.budget, "'$3', '10% 5h' or '5% week', for each job."),
         ("reserve", "PCT", term_options.reserve, term_options.RESERVE_HELP),
     ):
-        function = click.option(f"--{name}", metavar=metavar, callback=checked_by(check), help=text)(function)
+        offers = completing.pools if name == "pool" else None
+        function = click.option(
+            f"--{name}", metavar=metavar, shell_complete=offers, callback=checked_by(check), help=text
+        )(function)
     text = "idle spends only what would expire; background goes up to the line.  [default: idle]"
     return click.option("--priority", type=term_options.PRIORITIES, help=text)(function)
 
@@ -82,7 +86,13 @@ def command(context: click.Context, in_full: bool, as_json: bool) -> None:
 @command.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", help="What to call it.  [default: the start of its prompt]")
 @_term_options
-@click.option("--after", metavar="JOB", multiple=True, help="Start only once that job is done.")
+@click.option(
+    "--after",
+    metavar="JOB",
+    shell_complete=completing.jobs,
+    multiple=True,
+    help="Start only once that job is done.",
+)
 @click.option("--worktree", is_flag=True, help="Give it a git worktree and branch of its own.")
 @click.option(
     "--from", "file", type=click.File("rb"), help="Add a job for each list item or line. - is stdin."
@@ -159,7 +169,7 @@ def _from_file(file: IO[bytes], words: list[str], notes: list[str]) -> list[list
 
 @command.command()
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
-@click.argument("job", required=False)
+@click.argument("job", required=False, shell_complete=completing.jobs)
 def logs(job: str | None, follow: bool) -> None:
     """Show a job's output. The default is the job that started last."""
     from paced.jobs import logs as job_logs
@@ -181,7 +191,7 @@ def logs(job: str | None, follow: bool) -> None:
 @click.option(
     "--timeout", metavar="TIME", callback=checked_by(times.duration_s), help="Exit 124 after so long."
 )
-@click.argument("names", metavar="[JOB]...", nargs=-1)
+@click.argument("names", metavar="[JOB]...", nargs=-1, shell_complete=completing.jobs)
 def wait(names: tuple[str, ...], timeout: str | None) -> None:
     """Wait for these jobs, or for all. Exits 0 only if each is done."""
     from paced.jobs import backlog
@@ -226,7 +236,7 @@ class _TakesClaudeOptions(click.Command):
 @click.option("--all", "every", is_flag=True, help="Every queued job that has failed or needs you.")
 @click.option("--fresh", is_flag=True, help="Start again from its prompt, in a new conversation.")
 @_term_options
-@click.argument("names", metavar="[JOB]... [-- CLAUDE OPTIONS]", nargs=-1)
+@click.argument("names", metavar="[JOB]... [-- CLAUDE OPTIONS]", nargs=-1, shell_complete=completing.jobs)
 def retry(names: tuple[str, ...], every: bool, fresh: bool, extra: list[str], **options: Any) -> None:
     """Queue jobs again, with new terms or options. A conversation goes on where it stopped."""
     from paced.claude.arguments import Arguments
@@ -253,7 +263,7 @@ def retry(names: tuple[str, ...], every: bool, fresh: bool, extra: list[str], **
 
 
 @command.command()
-@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@click.argument("names", metavar="JOB...", nargs=-1, required=True, shell_complete=completing.jobs)
 def first(names: tuple[str, ...]) -> None:
     """Move jobs to the front. A job that has been started still goes before them."""
     from paced.jobs import backlog
@@ -263,7 +273,7 @@ def first(names: tuple[str, ...]) -> None:
 
 
 @command.command()
-@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@click.argument("names", metavar="JOB...", nargs=-1, required=True, shell_complete=completing.jobs)
 def cancel(names: tuple[str, ...]) -> None:
     """End jobs, and keep their records and logs."""
     from paced.jobs import backlog
@@ -274,7 +284,7 @@ def cancel(names: tuple[str, ...]) -> None:
 @command.command()
 @click.option("--done", is_flag=True, help="Every job that is done or cancelled.")
 @click.option("--all", "every", is_flag=True, help="Every queued job.")
-@click.argument("names", metavar="[JOB]...", nargs=-1)
+@click.argument("names", metavar="[JOB]...", nargs=-1, shell_complete=completing.jobs)
 def rm(names: tuple[str, ...], done: bool, every: bool) -> None:
     """End jobs and delete their commands and logs. Commits and uncommitted files are kept."""
     from paced.jobs import backlog

@@ -1,10 +1,11 @@
 import click
 
+from paced.cli import completing
 from paced.cli.asking import ask, json_option, show
 
 
 @click.command("release")
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=completing.sessions)
 @click.option("--all", "every", is_flag=True, help="Every session. The same as naming none.")
 @click.option("--spend", is_flag=True, help="Also let them spend the reserve until the reset.")
 @json_option

@@ -9,8 +9,8 @@ import msgspec
 from rich.console import Console
 from rich.table import Table
 
-from paced.cli.asking import ask_status
-from paced.cli.history import account_option, open_archive, which_account
+from paced.cli.asking import account_option, ask_status
+from paced.cli.history import open_archive, which_account
 from paced.core.config import Config
 from paced.core.state import Refusal
 from paced.core.windows import WindowName

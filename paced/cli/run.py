@@ -12,6 +12,7 @@ import msgspec
 
 from paced import times
 from paced.claude.arguments import Arguments, is_claude
+from paced.cli import completing
 from paced.cli import terms as term_options
 from paced.cli.asking import json_option
 from paced.cli.terms import checked_by
@@ -54,6 +55,7 @@ def _instruction(text: str) -> None:
     "--pool",
     metavar="NAME",
     envvar="PACED_POOL",
+    shell_complete=completing.pools,
     callback=checked_by(term_options.pool),
     help=term_options.POOL_HELP,
 )
@@ -76,7 +78,13 @@ def _instruction(text: str) -> None:
     help="At the reserve, give each agent this instruction once, and hold nothing.",
 )
 @click.option("--detach", is_flag=True, help="Run as a job that outlives the terminal and waits out resets.")
-@click.option("--resume-at-reset", "session", metavar="ID", help="Start a job that resumes this session.")
+@click.option(
+    "--resume-at-reset",
+    "session",
+    metavar="ID",
+    shell_complete=completing.sessions,
+    help="Start a job that resumes this session.",
+)
 @click.option(
     "--handoff",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
@@ -94,7 +102,7 @@ def _instruction(text: str) -> None:
     callback=checked_by(times.duration_s),
     help="How long after a reset a job leaves the session to go on by itself.  [default: 2m]",
 )
-@click.option("--cancel", metavar="JOB", help="End a job.")
+@click.option("--cancel", metavar="JOB", shell_complete=completing.jobs, help="End a job.")
 @json_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def command(words: tuple[str, ...], cancel: str | None, **options: Any) -> None:

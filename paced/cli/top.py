@@ -15,8 +15,7 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 
 from paced.charts import dashboard
-from paced.cli.asking import ask_status, json_option
-from paced.cli.history import account_option
+from paced.cli.asking import account_option, ask_status, json_option
 from paced.cli.queue import print_json
 from paced.cli.status import JOBS_LISTED_S
 from paced.core.windows import WindowName, same_window

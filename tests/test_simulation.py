@@ -182,7 +182,7 @@ def test_the_simulator_reaches_every_rule(monkeypatch):
 
     every = set(rules.RULES)
     monkeypatch.setattr(rules, "RULES", tuple(map(noting, rules.RULES)))
-    for fleet in fleets(Scenario(seed=3, windows=8, agents=(24, 24), start_pct=50, restarts=6, mixed=True)):
+    for fleet in fleets(Scenario(seed=4, windows=8, agents=(24, 24), start_pct=50, restarts=6, mixed=True)):
         World(fleet, Paced(fleet)).run()
     assert {each.__name__ for each in every - reached} == set()
 

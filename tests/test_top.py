@@ -72,7 +72,7 @@ def test_a_hold_that_ends_on_another_day_keeps_its_whole_time(home, width):
     next(each.hold for each in status.sessions if each.hold).until_at += 48 * HOUR
     console = Console(file=io.StringIO(), width=width)
     console.print(dashboard.frame(status, status.accounts[0], {}, width, 24))
-    assert re.search(r"reserve until \d\d-\d\d \d\d:\d\d", console.file.getvalue())
+    assert re.search(r"reserve until [A-Z][a-z]{2} \d\d:\d\d", console.file.getvalue())
 
 
 def test_the_chart_puts_each_mark_at_its_level():

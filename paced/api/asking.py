@@ -13,7 +13,7 @@ from paced.core.events import Caller
 from paced.core.gate import away, holds
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import policy
-from paced.core.outlook.line import claim_of
+from paced.core.outlook.line import Claim, claim_of, fixed_pct
 from paced.core.outlook.policy import TaskSize
 from paced.core.state import Account, Moment, Session
 from paced.core.usage import accounts, standing
@@ -160,7 +160,7 @@ def get_status(call: Call, params: Params) -> Status:
         source_note=call.source_note,
         now=m.now,
         daemon=call.daemon,
-        reserve_pct=m.config.reserve_pct,
+        reserve_pct=round(100 - fixed_pct(m, Claim()), 6),
         hold_all=m.state.hold_all,
         account=own.id if own.windows else None,
         verdict=own.verdict,

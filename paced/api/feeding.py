@@ -96,7 +96,9 @@ def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
         five_hour=_gauge(m, live.get(FIVE_HOUR)),
         seven_day=_gauge(m, live.get(SEVEN_DAY)),
         verdict=None if word == "NO-DATA" else word,
-        in_reserve=any(live[name].used_pct >= fixed_pct(m, claim) for name in SHARED_WINDOWS if name in live),
+        in_reserve=any(
+            live[name].used_pct >= fixed_pct(m, claim, live[name]) for name in SHARED_WINDOWS if name in live
+        ),
         working=busy.working,
     )
 

@@ -22,7 +22,7 @@ _WINDOWS = {"five_hour": "five-hour", "seven_day": "weekly", "model_weekly": "pe
 _REASONS: dict[Reason, str] = {
     "queue": "waiting its turn",
     "reserve": "{window} reserve reached",
-    "pace": "week ahead of its pace",
+    "pace": "the plan",
     "limit": "{window} window full",
     "retry": "refused by the provider",
     "manual": "held by hand",

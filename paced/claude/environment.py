@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from paced.core.config import PRIORITIES, Config
 from paced.core.events import AtReserve, BudgetSpec, Caller, Terms
-from paced.times import duration_s
+from paced.times import duration_s, instant
 from paced.words.text import printable
 
 Env = Mapping[str, str]
@@ -96,6 +96,7 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
         run=identifier(env.get("PACED_RUN")),
         run_budget=budget is not None and env.get("PACED_BUDGET") == env.get("PACED_RUN_BUDGET"),
         faulty=faulty,
+        until_at=read("PACED_UNTIL", lambda text: instant(text, None)),
         passes={
             name: float(at) for name, at in re.findall(r"(\w{1,16}):(\d{1,12})", env.get("PACED_CONSENT", ""))
         },

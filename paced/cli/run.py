@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ MAX_PAUSE_PROMPT_CHARS = 10_000
 def _instruction(text: str) -> None:
     if not 0 < len(text.encode().decode()) <= MAX_PAUSE_PROMPT_CHARS:
         raise ValueError(f"give an instruction of at most {MAX_PAUSE_PROMPT_CHARS:,} characters")
+
+
+def _until(text: str) -> str:
+    return f"{times.coming(text, time.time(), times.local_zone()):.0f}"
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -65,6 +70,13 @@ def _instruction(text: str) -> None:
     envvar="PACED_MAX_WAIT",
     callback=checked_by(times.duration_s),
     help="Stop a headless run that would wait longer, such as 30m or 6h.",
+)
+@click.option(
+    "--until",
+    metavar="TIME",
+    envvar="PACED_UNTIL",
+    callback=checked_by(_until),
+    help="Leave the five-hour window three quarters free at this time, such as 09:00 or 'mon 9am'.",
 )
 @click.option(
     "--at-reserve",
@@ -186,6 +198,10 @@ def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> N
         "Foreground work may spend the reserve, so it takes no --at-reserve or --pause-prompt.": (
             options["priority"] == "foreground" and at_reserve not in (None, "wait")
         ),
+        "Foreground work is never held, so it takes no --until.": (
+            options["priority"] == "foreground"
+            and options["until"] not in (None, os.environ.get("PACED_UNTIL"))
+        ),
         "--handoff goes with --resume-at-reset.": options["handoff"] and not resumes,
         "--max-resumes, --grace and --json go with --detach or --resume-at-reset.": job_only and not is_job,
         "--resume-at-reset needs a --max-resumes of 1 or more.": resumes and options["max_resumes"] == 0,
@@ -211,6 +227,7 @@ def _terms(run_id: str, options: dict[str, Any], is_job: bool) -> launch.Terms:
         "PACED_RUN_BUDGET": options["budget"],  # tells it from one that a script or a tool sets later
         "PACED_POOL": options["pool"],
         "PACED_MAX_WAIT": options["max_wait"] or (JOB_MAX_WAIT if is_job else None),
+        "PACED_UNTIL": options["until"] and _until(options["until"]),
         "PACED_AT_RESERVE": "prompt" if options["pause_prompt"] else options["at_reserve"] or "wait",
         "PACED_PAUSE_PROMPT": options["pause_prompt"],
     }

@@ -7,7 +7,7 @@ import sys
 import click
 
 from paced.cli import changes
-from paced.core.config import Config, ConfigError
+from paced.core.config import RESERVE_PCT, Config, ConfigError
 from paced.install import setup
 from paced.store import config_file
 
@@ -44,11 +44,14 @@ def _what_is_held() -> str:
     except ConfigError as error:
         click.echo(f"{error}. It is ignored until you correct it.", err=True)
         config = Config()
+    reserve_pct = RESERVE_PCT if config.reserve_pct is None else config.reserve_pct
     return (
         "What paced holds: background work (`claude -p`, `--bg`, a terminal left alone for "
-        f"{config.foreground_s / 60:g} minutes) pauses when only the {config.reserve_pct:g}% reserve of the "
-        "five-hour or weekly window is left, and goes on after the reset. "
-        "A session you are typing in is never held."
+        f"{config.foreground_s / 60:g} minutes) pauses when only the {reserve_pct:g}% reserve of the "
+        "five-hour or weekly window is left, and goes on by itself. "
+        + "It gets the week in stages, and most of it near the reset; `paced plan` shows how. "
+        * config.week_plan
+        + "A session you are typing in is never held."
     )
 
 

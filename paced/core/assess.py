@@ -41,7 +41,7 @@ def forecasts(
 ) -> dict[WindowName, Forecast]:
     habits = account.habits if account else {}
     return {
-        name: forecast(window, habits.get(name) or Habit(), busy, line.fixed_pct(m, Claim()), m.now)
+        name: forecast(window, habits.get(name) or Habit(), busy, line.fixed_pct(m, Claim(), window), m.now)
         for name, window in windows.items()
         if window.knows_reset(m.now)
     }

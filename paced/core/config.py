@@ -1,14 +1,19 @@
 """The settings, their defaults and their validation."""
 
 from collections.abc import Mapping
+from datetime import UTC, tzinfo
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
+from paced import work_hours
+from paced.core.windows import WEEKLY_WINDOWS, WindowName
+
 Priority = Literal["foreground", "background", "idle"]
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+RESERVE_PCT, MAX_WAIT_S = 10.0, 6 * 3600.0
 
 
 class ConfigError(ValueError):
@@ -16,13 +21,18 @@ class ConfigError(ValueError):
 
 
 class Config(Struct, frozen=True):
-    # The gate
-    reserve_pct: Annotated[float, Meta(ge=0, le=99)] = 10.0
-    max_wait_s: Annotated[float, Meta(ge=0, le=8 * 86400)] = 6 * 3600.0
+    # The gate. The week's plan bends the defaults of the first two, but not a figure that the user has set.
+    reserve_pct: Annotated[float, Meta(ge=0, le=99)] | None = None
+    max_wait_s: Annotated[float, Meta(ge=0, le=8 * 86400)] | None = None
     foreground_s: Annotated[float, Meta(ge=1, le=7 * 86400)] = 20 * 60.0
     hold_on_credits: bool = False
     notify_command: str = ""
     folders: dict[str, Priority] = {}
+    # The week's plan
+    week_plan: bool = True
+    week_reserve_pct: Annotated[float, Meta(ge=0, le=99)] | None = None
+    work_hours: str = ""
+    zone: tzinfo = UTC  # of `work_hours`. It is no setting: whoever loads the file gives the machine's own
     # The verdict and the guard
     soft_pct: Annotated[float, Meta(ge=1, le=100)] = 85.0
     hard_pct: Annotated[float, Meta(ge=1, le=100)] = 93.0
@@ -50,6 +60,10 @@ class Config(Struct, frozen=True):
     margin: Annotated[int, Meta(ge=0, le=200)] = 4
     badge: bool = True
 
+    def chosen_reserve_pct(self, name: WindowName) -> float | None:
+        is_apart = name in WEEKLY_WINDOWS and self.week_reserve_pct is not None
+        return self.week_reserve_pct if is_apart else self.reserve_pct
+
     def folder_priority(self, folder: str, user_home: str) -> Priority | None:
         """The priority of the deepest configured folder that holds this one."""
         found: tuple[int, Priority | None] = (-1, None)
@@ -58,6 +72,9 @@ class Config(Struct, frozen=True):
             if f"{folder}/".startswith(f"{root}/") and len(root) > found[0]:
                 found = (len(root), priority)
         return found[1]
+
+
+KEYS = [key for key in Config.__annotations__ if key != "zone"]
 
 
 def parse_config(table: Mapping[str, object], base: Config = Config()) -> Config:  # noqa: B008 (it is frozen)
@@ -71,8 +88,10 @@ def parse_config(table: Mapping[str, object], base: Config = Config()) -> Config
 
 
 def _checked(key: str, value: object) -> object:
-    if key not in Config.__annotations__:
-        raise ConfigError(_unknown(key, value, list(Config.__annotations__)))
+    if key not in KEYS:
+        raise ConfigError(_unknown(key, value, KEYS))
+    if key == "work_hours":
+        return _work_hours(value)
     if key == "folders":
         return _folders(value)
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -98,6 +117,18 @@ def _unknown(key: str, value: object, known: list[str]) -> str:
 
     close = difflib.get_close_matches(key, known, n=1)
     return f"{key} is not a setting" + (f"; did you mean {close[0]}?" if close else "")
+
+
+def _work_hours(value: object) -> str:
+    parts = value if isinstance(value, list) else [value]
+    if not all(isinstance(part, str) for part in parts):
+        raise ConfigError(f'work_hours is {value!r}; use text in quotes, such as "Mon-Fri 09:00-18:00"')
+    text = "; ".join(map(str, parts)).strip()
+    try:
+        work_hours.read(text)
+    except ValueError as error:
+        raise ConfigError(f"work_hours is {value!r}: {error}") from None
+    return text
 
 
 def _folders(table: object) -> dict[str, Priority]:

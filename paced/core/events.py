@@ -34,6 +34,7 @@ class Terms(Struct, frozen=True):
     run_budget: bool = False  # `budget` is the one that they share
     faulty: bool = False  # a budget was asked for and could not be read
     passes: dict[str, float] = {}  # consent given before the launch
+    until_at: float | None = None  # leave a roomy five-hour window at this time
 
 
 class Caller(Struct, frozen=True):

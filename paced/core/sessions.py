@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from paced.core.config import Priority
+from paced.core.config import MAX_WAIT_S, Priority
 from paced.core.effects import BudgetChanged, Changed
 from paced.core.events import MAIN, Caller, Route, Watched
 from paced.core.state import Agent, Feed, Moment, Orders, Refusal, Session
@@ -191,7 +191,7 @@ def priority(m: Moment, session: Session, after_s: float = 0.0) -> Priority:
 
 def max_wait_s(m: Moment, session: Session) -> float:
     own = session.caller.terms.max_wait_s
-    return m.config.max_wait_s if own is None else own
+    return next(each for each in (own, m.config.max_wait_s, MAX_WAIT_S) if each is not None)
 
 
 def may_cross(m: Moment, session: Session, line: str) -> bool:

@@ -84,13 +84,39 @@ class Spending(Struct):
 
 
 class Habit(Struct):
-    """What past windows of one kind were like. Written by `usage.habit`."""
+    """What past windows of one kind were like. Of a week, only the person's use counts. Written by `usage.habit`."""
 
     past_pct: float = 0.0  # used by past windows, the older ones counting for less
     late_pct: float = 0.0  # the part of it that came in their second halves
     past_s: float = 0.0  # the usual seconds that they took over it
     rhythm: list[float] = []  # by slot, with a mean of 1; empty until a week ends
     week_pct: list[float] = []  # by slot, the rise seen in the week under way
+
+
+class Person(Struct):
+    """When the account's person uses it. Written by `usage.person`."""
+
+    used_at: float | None = None  # the last time or, until then, when paced first read the week
+    visits: tuple[float, ...] = ()  # when they came back from each long break
+
+
+class Split(Struct):
+    """Who has used a weekly window. Written by `usage.person`."""
+
+    window_key: int
+    read_pct: float  # the reading that has been shared out
+    read_at: float
+    agents: list[tuple[float, float]] = []  # (at, their points so far), one an hour; the rest is the person's
+    unread_agents_pct: float = 0.0  # estimates of what each has spent since the reading last rose
+    unread_own_pct: float = 0.0
+    stray_pct: float = 0.0  # the rises that no local spend explains
+    recent_pct: float = 0.0  # the person's use, fading, as it stood at `recent_at`
+    recent_at: float = 0.0
+    saved_pct: float = 0.0  # the daily points that were in hand at `saved_at`
+    saved_at: float = 0.0
+    busy_pct: float = 0.0  # what agents have lately spent, in `busy_s` of work that went on until `busy_at`
+    busy_s: float = 0.0
+    busy_at: float = 0.0
 
 
 class Probes(Struct):
@@ -115,6 +141,8 @@ class Account(Struct):
     rates: Rates = field(default_factory=Rates)
     spending: Spending = field(default_factory=Spending)
     probes: dict[WindowName, Probes] = {}
+    person: Person = field(default_factory=Person)
+    splits: dict[WindowName, Split] = {}
 
 
 class Agent(Struct):
@@ -317,6 +345,7 @@ class State(Struct):
     leases: dict[str, Lease] = {}
     prices: dict[str, float] = {}  # by model: dollars for an uncached input token
     verdicts: dict[str, str] = {}  # by account, as last announced
+    warned: dict[str, int] = {}  # by account, the key of the last week that was announced to be running out
     monitor: Monitor | None = None
     hold_all: bool = False
     away: Away = field(default_factory=Away)

@@ -31,6 +31,7 @@ KINDS: dict[WindowName, Kind] = {  # shortest first
     MODEL_WEEKLY: Kind(WEEK_S, "model weekly", "model", 0.23, 1.0, (90.0, 98.0), ("fable",)),
 }
 LENGTH_S = {name: kind.length_s for name, kind in KINDS.items()}
+WEEKLY_WINDOWS = tuple(name for name, kind in KINDS.items() if kind.length_s == WEEK_S)
 SHARED_WINDOWS = tuple(name for name, kind in KINDS.items() if not kind.models)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import structlog
 
+from paced import times
 from paced.core.config import ConfigError
 from paced.core.events import Event, MonitorWrote, Tick
 from paced.core.state import State
@@ -40,6 +41,7 @@ class Sources:
         self._emptied_at: float | None = -EMPTIED_S
         self._has_read_config = False
         self.watched = [*self._loaders, paths.lock_file()]
+        self._loaders[times.ZONE_FILE] = self._load_config  # `work_hours` follow a laptop into another zone
 
     def tidy(self, forget: bool = False) -> None:
         """Remove the inbox's files once their entries are saved. When none is left, their ids may be forgotten."""

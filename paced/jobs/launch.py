@@ -28,7 +28,7 @@ Terms = dict[str, str]  # environment variables
 
 TERMS = (
     "PACED_RUN", "PACED_PRIORITY", "PACED_RESERVE", "PACED_BUDGET", "PACED_POOL", "PACED_MAX_WAIT",
-    "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_CONSENT", "PACED_RUN_BUDGET",
+    "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_CONSENT", "PACED_RUN_BUDGET", "PACED_UNTIL",
 )  # fmt: skip
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
 INLINE_PLUGIN = "paced@inline"  # what Claude Code calls the copy in `--plugin-dir`

@@ -3,6 +3,9 @@
 import contextlib
 from typing import Any
 
+from msgspec.structs import replace
+
+from paced import times
 from paced.core.config import Config, ConfigError, parse_config
 from paced.store import files
 from paced.store.state_file import PRIVATE_KEYS
@@ -22,14 +25,18 @@ def completed(stored: Config) -> Config:
     for key in PRIVATE_KEYS:
         with contextlib.suppress(OSError, ValueError, RecursionError, KeyError):
             stored = parse_config({key: _table()[key]}, stored)
-    return stored
+    return _local(stored)
+
+
+def _local(config: Config) -> Config:
+    return replace(config, zone=times.local_zone()) if config.work_hours else config
 
 
 def load() -> Config:
     """The settings, or the defaults if there is no file. Raises ConfigError."""
     path = paths.config_file()
     try:
-        return parse_config(_table())
+        return _local(parse_config(_table()))
     except FileNotFoundError:
         return Config()
     except OSError as error:

@@ -53,6 +53,7 @@ class Terms(Struct, omit_defaults=True):
     run_budget: bool = False
     faulty: bool = False
     passes: dict[str, float] = {}
+    until_at: float | None = None
 
 
 class Caller(Struct):
@@ -139,6 +140,28 @@ class Spending(Struct):
     overruns: list[float] = []
 
 
+class Person(Struct, frozen=True):
+    used_at: float | None = None
+    visits: tuple[float, ...] = ()
+
+
+class Split(Struct):
+    window_key: int
+    read_pct: float
+    read_at: float
+    agents: Samples
+    unread_agents_pct: float
+    unread_own_pct: float
+    stray_pct: float
+    recent_pct: float
+    recent_at: float
+    saved_pct: float
+    saved_at: float
+    busy_pct: float
+    busy_s: float
+    busy_at: float
+
+
 class Probes(Struct):
     window_key: int
     count: int
@@ -157,6 +180,8 @@ class Account(Struct):
     rates: Rates
     spending: Spending
     probes: dict[str, Probes]
+    person: Person = Person()
+    splits: dict[str, Split] = {}
 
 
 class Agent(Struct):
@@ -314,6 +339,7 @@ class State(Struct):
     monitor: Monitor | None
     hold_all: bool
     away: Away = Away()
+    warned: dict[str, int] = {}
 
 
 class StateFile(Struct):

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from paced.core.config import Config, parse_config
+from paced.core.config import KEYS, Config, parse_config
 from paced.core.state import State
 from paced.store import formats
 from paced.store.formats import FORMAT
@@ -66,7 +66,7 @@ def decode(raw: bytes, path: str) -> Stored:
 
 def encode(stored: Stored) -> bytes:
     state = msgspec.convert(stored.state, formats.State, from_attributes=True)
-    settings = msgspec.structs.asdict(stored.config).items()
+    settings = [(key, getattr(stored.config, key)) for key in KEYS]
     config = {key: value for key, value in settings if key not in PRIVATE_KEYS and value is not None}
     return msgspec.json.encode(
         formats.StateFile(FORMAT, stored.written_at, stored.usage, config, stored.drained, state)

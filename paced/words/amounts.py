@@ -7,7 +7,16 @@ from paced import times
 
 
 def clock(at: float, now: float, zone: str | None) -> str:
-    """`HH:MM` today and `MM-DD HH:MM` on any other day, in the caller's zone (its TZ) and not the daemon's."""
+    """`14:00` today, `Wed 14:00` within a week and `01-31 14:00` beyond, in the caller's zone (its TZ)."""
+    then, today = (datetime.fromtimestamp(each, times.zone(zone)) for each in (at, now))
+    days = (then.date() - today.date()).days
+    if days == 0 or not -7 < days <= 7:
+        return dated(at, now, zone)
+    return then.strftime("next %a %H:%M" if days == 7 else "%a %H:%M")
+
+
+def dated(at: float, now: float, zone: str | None) -> str:
+    """`HH:MM` today and `MM-DD HH:MM` on any other day, for text that programs read."""
     then, today = (datetime.fromtimestamp(each, times.zone(zone)) for each in (at, now))
     return then.strftime("%H:%M" if then.date() == today.date() else "%m-%d %H:%M")
 

@@ -11,7 +11,7 @@ from paced.core.gate.advice import Advice
 from paced.core.gate.budgets import POOL
 from paced.core.gate.holds import REASONS
 from paced.core.state import Hold, Moment, Session
-from paced.core.windows import KINDS, WindowName
+from paced.core.windows import FIVE_HOUR, KINDS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
 
@@ -50,8 +50,10 @@ class Speaker(Struct, frozen=True):
                 return f"the next request would not fit in {window} without using the reserve{used}"
             case "reserve":
                 return f"{window} has reached the reserve{used}"
+            case "pace" if hold.window == FIVE_HOUR:
+                return f"{window} is being kept three quarters free for you{used}"
             case "pace":
-                return f"idle priority, and the week is ahead of its pace{used}"
+                return f"the week's plan is keeping the rest of {window} for you{used}"
             case "limit":
                 return f"{window} is full"
             case "retry":
@@ -155,7 +157,7 @@ class Speaker(Struct, frozen=True):
                 "burn": f"At this rate it is full in {span(advice.wall_in_s or 0)}. Save progress; add no subagents.",
                 "carry_on": "The reset is minutes away, so carry on.",
                 "hard": f"Wrap up: finish this step, save progress, and start nothing new. {at_limit}",
-                "checkpoint": f"Near {line} paced pauses this work, and resumes it by itself after the reset. "
+                "checkpoint": f"Near {line} paced pauses this work, and resumes it by itself when there is room. "
                 "Checkpoint your progress now, then carry on.",
                 "wrap_up": f"Near {line} paced ends this run. Save progress and note what is unfinished now.",
                 "instruction": f"That is the user's reserve. Their instruction: {self.env.get('PACED_PAUSE_PROMPT', '')}",

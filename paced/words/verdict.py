@@ -4,7 +4,7 @@ from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.verdict import Finding, Verdict
 from paced.core.usage.standing import MAX_AGE_S
 from paced.core.windows import FIVE_HOUR, KINDS
-from paced.words.amounts import clock, pct, span
+from paced.words.amounts import dated, pct, span
 from paced.words.forecast import outlook
 
 _ADVICE = {
@@ -37,9 +37,9 @@ def render(
         detail.append("The last half hour was a burst, but the window as a whole is behind pace.")
     if forecast and forecast.state == "ok":
         detail.append(f"Forecast: {outlook(forecast)}.")
-    footer = [f"now {clock(now, now, zone)}"]
+    footer = [f"now {dated(now, now, zone)}"]
     if five_hour and five_hour.cause != "reset":
-        footer.append(f"5h resets {clock(five_hour.window.resets_at or now, now, zone)}")
+        footer.append(f"5h resets {dated(five_hour.window.resets_at or now, now, zone)}")
         if now - five_hour.window.seen_at > MAX_AGE_S:
             footer.append(f"read {span(now - five_hour.window.seen_at)} ago")
     footer += [note] if note else []
@@ -50,7 +50,7 @@ def _five_hour(found: Finding | None, now: float, zone: str | None) -> str:
     if found is None:
         return "no 5h reading"
     if found.cause == "reset":
-        return f"the 5h window reset at {clock(found.window.resets_at or now, now, zone)}"
+        return f"the 5h window reset at {dated(found.window.resets_at or now, now, zone)}"
     parts = [f"5h at {pct(found.window.used_pct)}", f"{found.remain_min} min left"]
     if found.cause in _FIVE_HOUR_CAUSES:
         parts.append(_FIVE_HOUR_CAUSES[found.cause] + (" but about to reset" if found.near_reset else ""))
@@ -66,5 +66,5 @@ def week_note(found: Finding | None, now: float, zone: str | None) -> str:
     if found.cause == "reset":
         return "has reset"
     resets_at = found.window.resets_at
-    resets = f" (resets {clock(resets_at, now, zone)})" if resets_at else ""
+    resets = f" (resets {dated(resets_at, now, zone)})" if resets_at else ""
     return f"{pct(found.window.used_pct)}{resets} — {_WEEK_CAUSES.get(found.cause, 'not binding')}"

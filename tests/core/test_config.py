@@ -2,9 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from msgspec.structs import fields
 
-from paced.core.config import Config, ConfigError, parse_config
+from paced.core.config import KEYS, ConfigError, parse_config
 
 
 @pytest.mark.parametrize(
@@ -30,4 +29,4 @@ def test_a_bad_setting_is_named_with_what_it_may_be(table, message):
 
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    assert [spec.name for spec in fields(Config) if not re.search(rf"`\[?{spec.name}\]?`", manual)] == []
+    assert [key for key in KEYS if not re.search(rf"`\[?{key}\]?`", manual)] == []

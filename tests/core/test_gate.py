@@ -37,7 +37,7 @@ def count(gate, kind):
     ],
 )
 def test_background_work_is_held_at_either_reserve_until_the_later_reset(five_hour, week, hold):
-    gate = at(five_hour, week, **PATIENT)
+    gate = at(five_hour, week, reserve_pct=10, **PATIENT)
     gate.ask("a")
     assert gate.admission.hold == hold
 
@@ -70,20 +70,6 @@ def test_a_sessions_own_reserve_moves_its_line_alone():
     gate = at(75)
     gate.join("careful", reserve_pct=30)
     assert gate.ask_all("careful", "a") == ["reserve", "go"]
-
-
-def test_idle_work_waits_for_the_pace_line_to_catch_up_with_the_week():
-    gate = at(20, week=44)
-    gate.join("idler", priority="idle")
-    assert gate.ask_all("idler", "a") == ["pace", "go"]
-    gate.report("a", 20, 44)
-    gate.ask("idler")
-    caught_up_at = gate.admission.hold.until_at
-    assert 0 <= caught_up_at - (W - 0.56 * 168 * HOUR) < 2 * HOUR
-    gate.wait(caught_up_at - gate.now - 1)
-    assert gate.flying() == []
-    gate.wait(2)
-    assert gate.flying() == ["idler"]
 
 
 def test_idle_work_behind_the_pace_line_still_keeps_the_reserve():
@@ -345,7 +331,7 @@ def test_dear_resumes_after_a_reset_go_only_as_far_as_they_fit():
 
 
 def test_a_headless_run_stops_at_once_where_it_would_wait_for_the_week():
-    gate = at(50, week=90)
+    gate = at(50, week=90, reserve_pct=10)
     gate.join("terminal", terminal=True, priority="background")
     assert gate.ask_all("terminal", "a/1", "a") == ["reserve", "stop", "stop"]
     assert gate.admission.hold == Hold("reserve", "seven_day", 90, W)
@@ -370,7 +356,7 @@ def test_a_run_is_not_stopped_on_an_estimate_while_a_reading_is_on_its_way():
 
 
 def held_for_the_week(*names, context=0):
-    gate = at(50, week=96, **PATIENT)
+    gate = at(50, week=96, reserve_pct=10, **PATIENT)
     for name in names:
         assert gate.ask(name, context_tokens=context) == "reserve"
     return gate

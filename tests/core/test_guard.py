@@ -47,7 +47,7 @@ def test_near_the_reset_soft_is_silent_and_hard_says_to_carry_on():
 def test_the_week_is_spoken_for():
     desk = Desk()
     assert heard(desk, 10, week=89) == []
-    assert "weekly window is at 90%, resets 01-19 08:00. Wind down" in heard(desk, 10, week=90)[0]
+    assert "weekly window is at 90%, resets Tue 08:00. Wind down" in heard(desk, 10, week=90)[0]
     assert "Wrap up" in heard(desk, 10, week=98)[0]
 
 

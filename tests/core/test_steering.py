@@ -129,7 +129,7 @@ def test_leases_reach_into_neither_reserve(used, week, granted):
 
 @pytest.mark.parametrize(("used", "week", "retry_at"), [(89, 30, R), (10, 91, W), (95, 91, W)])
 def test_more_is_free_when_the_window_that_is_short_resets(used, week, retry_at):
-    assert at(used, week).call("acquire", agents=3)["retry_at"] == retry_at
+    assert at(used, week, reserve_pct=10).call("acquire", agents=3)["retry_at"] == retry_at
 
 
 def test_a_hold_by_hand_is_named_as_the_reason_for_no_lease():
@@ -220,7 +220,7 @@ def test_the_runs_that_a_script_starts_spend_its_lease():
 
 
 def test_spend_comes_off_a_lease():
-    desk, boss = at(50), {"CLAUDE_CODE_SESSION_ID": "boss"}
+    desk, boss = at(50, week_plan=False), {"CLAUDE_CODE_SESSION_ID": "boss"}
     assert desk.call("acquire", boss, agents=10)["granted"] == 10
     for quarter in range(201, 281):
         desk.work("boss", quarter // 4, 30, agent=f"helper{quarter % 10}")
@@ -232,7 +232,7 @@ def test_a_lease_respects_its_callers_own_reserve():
 
 
 def test_a_plan_with_only_a_week_gets_a_verdict_leases_fairness_and_advice():
-    desk = at(None, 6)
+    desk = at(None, 6, week_plan=False)
     assert desk.call("verdict")["verdict"] == "GO"
     assert desk.call("acquire", agents=20, ttl_s=1)["granted"] == 20
     desk.respond("meter", None, 76)

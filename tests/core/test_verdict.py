@@ -35,7 +35,8 @@ def verdict(five_hour=None, week=None, env=None):
         (None, (99, DAY), "STOP"),
         ((10, 3 * HOUR), (98, HOUR), "STOP"),
         ((10, 3 * HOUR), (98, 600), "PACE"),
-        ((10, 3 * HOUR), (97, HOUR), "PACE"),  # background work would be held
+        ((10, 3 * HOUR), (97, 2 * HOUR), "PACE"),  # background work would be held
+        ((10, 3 * HOUR), (93, HOUR), "GO"),  # the rest would expire
         ((10, 3 * HOUR), (90, 4 * HOUR), "PACE"),
         ((10, 3 * HOUR), (89, 4 * HOUR), "GO"),
         ((10, 3 * HOUR), (49, 6 * DAY), "GO"),

@@ -23,7 +23,7 @@ SAMPLED_AT = 1_800_000_000
 
 def stored_reserve(home):
     """Read from the file, because any request would make the daemon look at its config."""
-    return home.state()["config"]["reserve_pct"]
+    return home.state()["config"].get("reserve_pct", 10)
 
 
 def test_twenty_simultaneous_starts_give_one_daemon(home):

@@ -83,7 +83,7 @@ def _give_passes(m: Moment, session: Session, blocker: Hold | None, into_reserve
         in_the_way = blocker is not None and blocker.window == window.name and blocker.reason != "pace"
         if window.name == FIVE_HOUR and window.knows_reset(m.now):
             passes[FIVE_HOUR] = until_at = window.ends_at
-        elif in_the_way or room.level_pct >= line.fixed_pct(m, claim) - NEAR_LINE_PCT:
+        elif in_the_way or room.level_pct >= line.fixed_pct(m, claim, window) - NEAR_LINE_PCT:
             passes[window.name] = standing.ends_at(window, m.now)
     session.orders.passes = session.orders.passes | (passes if into_reserve else {}) | {line.PACE: until_at}
 

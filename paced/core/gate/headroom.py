@@ -139,7 +139,7 @@ class Headroom:
         need_pct = max(
             1e-6, upper_pct, min(cushion_pct, CUSHION_PCT + min(rare_pct, MORE_CUSHION_PCT)), lost_pct
         )
-        return min(need_pct, max(FRESH_PCT, line.fixed_pct(self.m, claim) - FRESH_PCT))
+        return min(need_pct, max(FRESH_PCT, line.fixed_pct(self.m, claim, room.window) - FRESH_PCT))
 
     def hold(self, room: Room, claim: Claim, need_pct: float = 0.0) -> Hold:
         """The hold on a request that does not fit in this room."""
@@ -150,7 +150,7 @@ class Headroom:
         if room.leased_pct and wanted_pct <= room.line_pct:
             until_at = min(until_at, *(each.expires_at for each in leases(m, self.account)))
             return Hold("reserve", window.name, window.used_pct, until_at, short_of="lease")
-        fixed_pct = line.fixed_pct(m, claim)
+        fixed_pct = line.fixed_pct(m, claim, window)
         if room.line_pct < wanted_pct <= fixed_pct:
             return Hold("pace", window.name, window.used_pct, until_at)
         short_of = "request" if window.used_pct < fixed_pct else None

@@ -44,6 +44,10 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
     )
     if when == "by terms" and (terms.at_reserve == "stop" or (terms.at_reserve == "ask" and cannot_ask)):
         return True
+    # The daily point ends the plan's hold on background work, so only a limit that the user has set stops it.
+    has_limit = terms.max_wait_s is not None or m.config.max_wait_s is not None
+    if hold.reason == "pace" and not has_limit and sessions.priority(m, session) == "background":
+        return False
     left_s = (hold.until_at or m.now) - m.now
     if hold.window:  # a reset that looks further off than this is a clock that lags
         left_s = min(left_s, LENGTH_S[hold.window])

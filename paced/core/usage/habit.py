@@ -6,7 +6,7 @@ sleep as almost none, so a rate per *usual second* can be carried across nights 
 
 from paced.core.state import Habit
 from paced.core.usage.curve import Curve
-from paced.core.windows import FIVE_HOUR, LENGTH_S, Window
+from paced.core.windows import FIVE_HOUR, LENGTH_S, WEEK_S, Window
 
 SLOT_S = 3 * 3600
 SLOTS = 7 * 86400 // SLOT_S  # counted from the epoch, so no time zone is needed
@@ -17,6 +17,7 @@ STAMINA_GAIN = 3
 STAMINA_DOUBT_S = 10 * 3600  # with this much of the past seen, it is half believed
 RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
 TELLING_PCT = 10  # a week that used less moves it less
+ORDINARY_PCT, ORDINARY_WEEKS = 45.0, 1.0  # the week that is assumed, and how many real ones it counts for
 
 
 def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now: float) -> None:
@@ -31,17 +32,25 @@ def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now:
         habit.week_pct[slot % SLOTS] = round(risen_pct, 3)
 
 
-def close(habit: Habit, window: Window, now: float) -> None:
-    """Learn from a window that has ended."""
+def close(habit: Habit, window: Window, now: float, agents_pct: float = 0.0) -> None:
+    """Learn from a window that has ended, leaving out the points that agents used."""
+    used_pct = max(0.0, window.used_pct - agents_pct)
     if habit.week_pct:
-        _learn_rhythm(habit, window.used_pct)
+        _learn_rhythm(habit, used_pct)
     if window.dropped_at is None:  # after a drop, the figure is no longer what the window used
         length_s = LENGTH_S[window.name]
-        lasted_s = usual_s(habit, window.ends_at - length_s, min(window.seen_at, window.ends_at, now))
-        habit.past_pct = KEPT * habit.past_pct + window.used_pct
+        # Someone who leaves a five-hour window has ended it, whereas the quiet days of a week are part of it.
+        to_at = min(window.seen_at if window.name == FIVE_HOUR else now, window.ends_at, now)
+        lasted_s = usual_s(habit, window.ends_at - length_s, to_at)
+        habit.past_pct = KEPT * habit.past_pct + used_pct
         late_pct = Curve(window).rise_pct(window.ends_at - length_s / 2, window.ends_at)
         habit.late_pct = KEPT * habit.late_pct + late_pct
         habit.past_s = KEPT * habit.past_s + max(lasted_s, SHORTEST_SHARE * length_s)
+
+
+def week_pct(habit: Habit) -> float:
+    """What the person usually uses of a week."""
+    return (habit.past_pct + ORDINARY_PCT * ORDINARY_WEEKS) / (habit.past_s / WEEK_S + ORDINARY_WEEKS)
 
 
 def stamina(habit: Habit) -> float:

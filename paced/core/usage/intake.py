@@ -6,7 +6,7 @@ from paced.core import sessions
 from paced.core.effects import Changed, Spent
 from paced.core.events import Load, Push, Readings, Report, Tokens
 from paced.core.state import Account, Mark, Moment, Session, Ticket
-from paced.core.usage import accounts, pricing, rates, readings
+from paced.core.usage import accounts, person, pricing, rates, readings
 
 
 class Spend(Struct, frozen=True):
@@ -44,6 +44,7 @@ def _charge(
 ) -> Load:
     feed, load, key = session.feed, {model: tokens}, readings.shortest_key(account, m.now)
     pricing.charge(account, model, tokens, usd, is_request)
+    person.charge(m, session, account, load)
     before = feed.window_load if feed.window_key in (0, key) else {}
     feed.window_key, feed.window_load = key, rates.combine(before, load)
     feed.load = rates.combine(feed.load, load)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from paced.core.effects import Sampled, WindowReset
 from paced.core.state import Account, Habit, Mark, Moment, Session
-from paced.core.usage import habit, levels
+from paced.core.usage import habit, levels, person
 from paced.core.windows import LENGTH_S, SHARED_WINDOWS, Reading, Window, WindowName, same_window
 
 WELL_BELOW_PCT = 5.0
@@ -56,10 +56,11 @@ def merge(
     window.used_pct = max(window.used_pct, reading.used_pct)
     window.seen_at = m.now
     window.sample(m.now)
+    own_pct = person.read(m, account, window)
     if begun_at is not None:
         window.resets_at = window.ends_at = reading.resets_at
         window.doubts = 0
-        habit.observe(account.habits.setdefault(name, Habit()), window, rise_pct, since_at, m.now)
+        habit.observe(account.habits.setdefault(name, Habit()), window, own_pct, since_at, m.now)
     unseen_pct = levels.read(m, account, name, reading.used_pct, begun_at, mark)
     if window is not old:  # whatever a window starts with was spent before paced saw it
         rise_pct = unseen_pct = window.used_pct
@@ -117,8 +118,8 @@ def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> W
 
 
 def _end(m: Moment, account: Account, window: Window, cause: Literal["clock", "replaced"]) -> None:
-    window.closed = True
-    habit.close(account.habits.setdefault(window.name, Habit()), window, m.now)
+    window.closed, agents_pct = True, person.agents_used_pct(account, window, math.inf)
+    habit.close(account.habits.setdefault(window.name, Habit()), window, m.now, agents_pct)
     levels.restart(account, window.name, is_replaced=cause == "replaced")
     at = min(m.now, window.ends_at)
     m.effects.append(WindowReset(at, account.id, window.name, cause, window.used_pct))

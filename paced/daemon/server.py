@@ -40,11 +40,11 @@ def run() -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     with home.lock() as lock:
-        anyio.run(_serve, lock, backend_options={"use_uvloop": True})
+        anyio.run(_serve, lock)
 
 
 def _fill_standard_streams() -> None:
-    """If one is closed, the lock or the loop takes its number, and libuv aborts on closing such a descriptor."""
+    """If one is closed, the lock or a socket takes its number, and the log would be written to that."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)

@@ -15,7 +15,7 @@ import pytest
 
 from tests.harness.folders import survey
 from tests.harness.waiting import wait_until
-from tests.processes.home import MOVABLE_CLOCK, five_hour_pct, goes_on, hook_input
+from tests.processes.home import MOVABLE_CLOCK, five_hour_pct, goes_on, hook_input, request
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SAMPLED_AT = 1_800_000_000
@@ -52,11 +52,13 @@ def test_twenty_sessions_starting_together_launch_one_daemon_without_their_secre
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_clean_shutdown_saves_and_takes_its_socket_away(served, number):
-    with served.connect():
+    with served.connect(), served.connect() as polling:
+        polling.sendall(json.dumps(request("watch", after=2**62, wait_s=30)).encode() + b"\n")
         served.feed(41)
         assert served.stop(number) == 0
     assert five_hour_pct(served.state()["usage"][0]) == 41
     assert not served.socket.exists() and "level=error" not in served.daemon.stderr
+    assert "Traceback" not in served.daemon.stderr
 
 
 def test_a_daemon_started_with_its_standard_streams_closed_serves(home):

@@ -1,5 +1,6 @@
 """Keeps state.json close behind the state in memory. One write serves every step that came before it."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -52,9 +53,10 @@ class Saver:
             with anyio.move_on_after(max(SAVE_AFTER_S, min(cpu_s / LAZY_SHARE, LAZY_DELAY_S))):
                 await self._urgent.wait()
             saved, began_at, began_s = self._saved, anyio.current_time(), time.thread_time()
+            is_urgent = self._urgent.is_set()
             self._dirty, self._urgent, self._saved = anyio.Event(), anyio.Event(), anyio.Event()
             try:
-                raw = self._snapshot()
+                raw = self._snapshot(is_urgent)
                 cpu_s = time.thread_time() - began_s
                 await anyio.to_thread.run_sync(self._write, raw)
                 self.problem = None
@@ -69,13 +71,14 @@ class Saver:
             after_each()
             await anyio.sleep_until(began_at + min(cpu_s / URGENT_SHARE, cpu_s + URGENT_DELAY_S))
 
-    def _snapshot(self) -> bytes:
+    def _snapshot(self, is_urgent: bool) -> bytes:
         stored = self._stored
         stored.written_at = time.time()
-        if anyio.current_time() >= self._usage_due_at:
-            self._usage_due_at = anyio.current_time() + SAVE_AFTER_S
+        if not is_urgent or anyio.current_time() >= self._usage_due_at:
+            self._usage_due_at = math.inf
             stored.usage = views.all_accounts(Moment(stored.state, stored.config, stored.written_at))
         else:  # its forecasts take time, and no caller waits for them
+            self._usage_due_at = min(self._usage_due_at, anyio.current_time() + SAVE_AFTER_S)
             self.soon()
         return state_file.encode(stored)
 

@@ -6,8 +6,7 @@ from msgspec import Struct
 
 from paced.core.config import Effort, Priority
 from paced.core.effects import Reason
-from paced.core.events import Route
-from paced.core.gate.meter import Tier
+from paced.core.events import Route, Tier
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.policy import Mode, TaskSize
 from paced.core.outlook.verdict import Word

@@ -10,6 +10,7 @@ from paced.core.windows import Reading, WindowName
 
 Readings = dict[WindowName, Reading]
 AtReserve = Literal["wait", "ask", "stop", "prompt"]
+Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]  # how much of a budget is left
 Route = Literal["mod", "hook"]
 SHORT_CACHE_S = 300.0
 MAIN = "main"  # the agent id of a session's main thread

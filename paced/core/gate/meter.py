@@ -1,11 +1,10 @@
 """Reads a budget for the model and the user: what is left, which limit is nearer, and the tier."""
 
-from typing import Literal
 
 from msgspec import Struct
 
 from paced.core import sessions
-from paced.core.events import BudgetSpec
+from paced.core.events import BudgetSpec, Tier
 from paced.core.gate import budgets, holds
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import line
@@ -13,7 +12,6 @@ from paced.core.state import Moment, Session
 from paced.core.usage import accounts, pricing
 from paced.core.windows import WindowName
 
-Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]
 CRITICAL_REQUESTS = 2
 
 

@@ -71,6 +71,10 @@ def notices_dir() -> str:
     return home() + "/notices"
 
 
+def jobs_dir() -> str:
+    return home() + "/jobs"
+
+
 def inbox_dir() -> str:
     return home() + "/inbox"
 

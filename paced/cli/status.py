@@ -1,4 +1,3 @@
-import json
 import os
 
 import click
@@ -6,9 +5,8 @@ import msgspec
 
 from paced.cli.asking import ask_status, json_option
 from paced.cli.terms import job_errors
-from paced.jobs import listing
-from paced.words import queue as queue_text
 from paced.words import status as status_text
+from paced_client import paths
 
 JOBS_LISTED_S = 86400
 
@@ -21,6 +19,13 @@ def command(as_json: bool) -> None:
     zone = os.environ.get("TZ")
     if not as_json:
         click.echo(status_text.render(status, zone, os.environ.get("CLAUDE_CODE_SESSION_ID")))
+        if not os.path.exists(paths.jobs_dir()):
+            return  # before the jobs' modules are loaded, which is a sixth of this command's time
+    import json
+
+    from paced.jobs import listing
+    from paced.words import queue as queue_text
+
     with job_errors():
         queue = listing.queue(JOBS_LISTED_S)
     if as_json:

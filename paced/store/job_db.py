@@ -35,7 +35,7 @@ _SCHEMA = (
 
 
 def folder() -> Path:
-    return Path(paths.home(), "jobs")
+    return Path(paths.jobs_dir())
 
 
 def file() -> Path:

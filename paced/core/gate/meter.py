@@ -1,6 +1,5 @@
 """Reads a budget for the model and the user: what is left, which limit is nearer, and the tier."""
 
-
 from msgspec import Struct
 
 from paced.core import sessions

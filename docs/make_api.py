@@ -80,6 +80,8 @@ def typescript(kind):
         return "{\n" + "".join(members) + "}"
     if isinstance(kind, inspect.UnionType):
         return " | ".join(map(typescript, kind.types))
+    if isinstance(kind, inspect.ListType):
+        return f"{typescript(kind.item_type)}[]"
     if isinstance(kind, inspect.LiteralType):
         return " | ".join(map(repr, kind.values))
     plain = {inspect.StrType: "string", inspect.BoolType: "boolean", inspect.NoneType: "null"}

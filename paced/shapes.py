@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from paced.core.config import Effort, Priority
 from paced.core.effects import Reason
-from paced.core.events import Route, Tier
+from paced.core.events import Payer, Route, Tier
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.policy import Mode, TaskSize
 from paced.core.outlook.verdict import Word
@@ -121,6 +121,7 @@ class AccountView(Struct):
     working: int
     held: int
     leased_agents: int
+    name: str | None = None  # PACED_ACCOUNT
 
 
 class SessionView(Struct):
@@ -148,6 +149,9 @@ class SessionView(Struct):
     pool: str | None = None  # these two as its environment asks
     reserve_pct: float | None = None
     resume: str | None = None  # the command, if it is stopped
+    account_name: str | None = None
+    paid_by: Payer | None = None  # its last response
+    sees_headers: bool | None = None  # null until its mod has had a response
 
 
 class Fault(Struct):
@@ -182,6 +186,7 @@ class Status(Struct):
     sessions: list[SessionView]
     pools: list[BudgetView]
     away_since_at: float | None = None  # the start of the person's latest absence in which a job ended
+    clock_skew_s: float = 0.0  # how far the service's clock is ahead of this machine's
 
 
 class HookAnswer(Struct):
@@ -198,6 +203,8 @@ class Admitted(Struct):
     until_at: float | None = None
     text: str | None = None  # for the person
     question: str | None = None
+    choices: list[str] = []  # for no, then for yes
+    check: bool = False  # send a check, and then ask again
     effort_cap: Effort | None = None
 
 
@@ -211,6 +218,7 @@ class Told(Struct):
     note: str | None = None  # in the transcript, for the person only
     end_run: bool = False  # `paced run` has stopped the session, and its last agent is done
     budgeted: bool = False
+    headless: bool = False  # nobody is there, so a stop ends its process
 
 
 class Acknowledgement(Struct, kw_only=True):

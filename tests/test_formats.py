@@ -42,6 +42,7 @@ CHECKED_APART = (
     ".meters.five_hour.points",
     ".meters.five_hour.usd",
     ".protocol_at",
+    ".probes.pct",
     "/main.usd",
     "/helper.usd",
 )
@@ -92,6 +93,9 @@ def test_what_format_1_had_learned_and_priced_is_kept():
     meter = old["accounts"]["acct"]["meters"]["five_hour"]
     found = pricing.pct_per_usd(state.accounts["acct"], "five_hour")
     assert found == pytest.approx(meter["points"] / meter["usd"], rel=0.05)
+    account = state.accounts["acct"]
+    probed_pct = rates.points(account.rates, "seven_day", account.probes["seven_day"].load)
+    assert probed_pct == pytest.approx(old["accounts"]["acct"]["probes"]["pct"])
     flying = state.flying["worker/helper"]
     assert flying.price.expected * rates.USD_PER_TOKEN == pytest.approx(old["flying"]["worker/helper"]["usd"])
     told_at = old["sessions"]["worker"]["agents"]["main"]["protocol_at"]

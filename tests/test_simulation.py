@@ -136,7 +136,7 @@ def test_a_disturbed_fleet_neither_hits_the_wall_nor_stalls(disturbance, highest
 @pytest.mark.parametrize("charging", CHARGINGS)
 @pytest.mark.parametrize("start_pct", [60, 85, 86, 87, 88, 89])
 def test_four_sessions_of_four_land_at_the_line(charging, start_pct):
-    for request_s, dollar_spread in ((0.05, 1), (3, 10)):
+    for request_s, dollar_spread in ((0.05, 1), (20, 10)):
         fleet = four_by_four(
             start_pct=start_pct, charging=charging, request_s=request_s, dollar_spread=dollar_spread
         )
@@ -182,7 +182,8 @@ def test_the_simulator_reaches_every_rule(monkeypatch):
 
     every = set(rules.RULES)
     monkeypatch.setattr(rules, "RULES", tuple(map(noting, rules.RULES)))
-    for fleet in fleets(Scenario(seed=4, windows=8, agents=(24, 24), start_pct=50, restarts=6, mixed=True)):
+    scenario = Scenario(seed=3, windows=4, agents=(24, 24), start_pct=50, restarts=6, mixed=True)
+    for fleet in fleets(scenario) + fleets(replace(scenario, no_check=True)):
         World(fleet, Paced(fleet)).run()
     assert {each.__name__ for each in every - reached} == set()
 

@@ -150,12 +150,13 @@ def do_release(given: "Options") -> int:
 
 def do_hello(given: "Options") -> int:
     """Tell the mod where the socket is and what to send with each call, so that it reads no variable itself."""
-    from paced_client import launch
+    from paced_client import launch, origin
 
     if not api.is_off():
         launch.ensure_daemon()
     env = {"CLAUDE_PID": str(posix.getppid())} | api.environment()
-    _print_json({"off": api.is_off(), "socket": paths.socket_file(), "env": env})
+    found = {"terminal": origin.has_terminal(), "has_strays": origin.has_strays(int(env["CLAUDE_PID"]))}
+    _print_json({"off": api.is_off(), "socket": paths.socket_file(), "env": env, **found})
     return 0
 
 

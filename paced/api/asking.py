@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from paced.api import views
 from paced.api.call import NOTICES, Call, Params, WaitSeconds
 from paced.core import assess, sessions
-from paced.core.events import Caller
+from paced.core.events import MAIN, Caller
 from paced.core.gate import away, holds
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import policy
@@ -52,7 +52,9 @@ def _looking(
     m, session = call.m, call.m.state.sessions.get(caller.session or "")
     if params.monitor_file:
         try:
-            monitor = standing.monitor_from(monitor_file.load(params.monitor_file, m.now), m.state.monitor)
+            monitor = standing.monitor_from(
+                monitor_file.load(params.monitor_file, m.now), m.state.monitor, m.now
+            )
             m = replace(m, state=replace(m.state, monitor=monitor))
         except monitor_file.UnreadableError as error:
             call.note(str(error))
@@ -75,6 +77,11 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
         context_left_pct = session.feed.context_left_pct
     elif context_left_pct is None and snapshot and m.now - snapshot.updated_at <= max_age_s:
         context_left_pct = snapshot.context_left_pct
+    if account and session and MAIN in session.agents:  # a model's own week says nothing to work on another
+        model = session.agents[MAIN].model
+        live = {
+            name: each for name, each in live.items() if each.kind.covers(model) or not _is_own(account, name)
+        }
     decided = policy.decide(m, live, context_left_pct, params.task_size, max_age_s)
     others = [each for each in assess.working(m, account) if each is not session]
     if account and live:
@@ -104,6 +111,10 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
     )
     answer.text = policy_text.render(answer, m.now, params.env.get("TZ"))
     return answer
+
+
+def _is_own(account: Account, name: str) -> bool:
+    return name in account.windows or name in account.rejections
 
 
 def _gate_resumes(m: Moment, account: Account, session: Session, window: str | None) -> bool:
@@ -171,6 +182,7 @@ def get_status(call: Call, params: Params) -> Status:
         sessions=views.all_sessions(m, speaker, call.labels),
         pools=views.pools(m),
         away_since_at=away.since_at(m),
+        clock_skew_s=round(m.state.skew_s),
     )
 
 

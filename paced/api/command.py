@@ -27,7 +27,7 @@ class CommandParams(ModParams):
 
 def run(call: Call, params: CommandParams) -> CommandAnswer:
     """Carry out `/paced ARGS` for a session."""
-    caller, speaker = call.identify(params, params.session)
+    caller, speaker = gating.identify(call, params)
     call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage)))
     session = call.m.state.sessions[caller.session or ""]
     word, rest = (*params.args.split(maxsplit=1), "", "")[:2]

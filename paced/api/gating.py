@@ -2,18 +2,21 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from paced.api import queueing
 from paced.api.call import Call, Name, Params, WaitSeconds
-from paced.claude import environment, payloads
+from paced.claude import environment, headers, payloads, values
+from paced.claude.headers import Response
 from paced.core import events as ev
 from paced.core.effects import Reason
 from paced.core.gate import meter, queue, requests, runs
 from paced.core.gate.advice import Advice
 from paced.core.gate.control import Welcome
+from paced.core.usage import service
 from paced.shapes import Admitted, Told
 from paced.words import budget as budget_text
+from paced.words import notices
 from paced.words.notices import Speaker
 
 
@@ -21,6 +24,10 @@ class ModParams(Params, kw_only=True):
     session: Name
     agent: Name = ev.MAIN
     usage: Annotated[dict[str, Any], Meta(description="What `$.session.usage()` answered.")] = {}
+    traits: Annotated[
+        list[ev.Trait], Meta(description="What the caller can do, and how it was started.")
+    ] = []
+    parent: Annotated[str | None, Meta(description="The session that started this one.")] = None
 
 
 class StartParams(ModParams):
@@ -33,6 +40,7 @@ class EndParams(ModParams):
 
 class PromptParams(ModParams):
     by_person: bool = False
+    origin: Annotated[str, Meta(description="Claude Code's word for where the prompt came from.")] = ""
 
 
 class AdmitParams(ModParams):
@@ -50,6 +58,12 @@ class ReportParams(ModParams):
     duration_s: Annotated[float, Meta(ge=0)] = 0
     refused: Annotated[bool, Meta(description="It failed on a usage limit.")] = False
     continues: Annotated[bool, Meta(description="The reply calls a tool.")] = False
+    response: Response | None = None
+
+
+class CheckedParams(ModParams):
+    response: Annotated[Response | None, Meta(description="Null if none came.")] = None
+    duration_s: Annotated[float, Meta(ge=0)] = 0
 
 
 class WithdrawParams(ModParams):
@@ -60,8 +74,10 @@ class AnswerParams(ModParams):
     spend: bool
 
 
-def _identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
+def identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
     caller, speaker = call.identify(params, params.session)
+    parent, lineage = environment.identifier(params.parent), values.instant(params.usage.get("startedAt"))
+    caller = structs.replace(caller, traits=tuple(params.traits), parent=parent, lineage=lineage)
     call.label(caller, payloads.label(None, params.env.get("CLAUDE_PROJECT_DIR")))
     return caller, speaker
 
@@ -69,19 +85,21 @@ def _identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
 def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
     session = call.session(caller)
     reading = meter.tightest(call.m, session)
-    told = Told(context=speaker.advice(advice) or None, budgeted=reading is not None)
+    told = Told(
+        context=speaker.advice(advice) or None, budgeted=reading is not None, headless=session.caller.headless
+    )
     if session.hold:
         told.status = speaker.held(session, session.hold)
     elif reading:
         told.status = budget_text.status(reading)
     elif session.feed.on_credits:
-        told.status = "past the limit: this session is spending paid usage credits"
+        told.status = notices.billing(session.feed.paid_by)
     return told
 
 
 def start(call: Call, params: StartParams) -> Told:
     """A session's mod has loaded, or one of its agents has been compacted."""
-    caller, speaker = _identify(call, params)
+    caller, speaker = identify(call, params)
     compacted = params.agent if params.compacted else None
     call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted))
     return tell(call, caller, speaker)
@@ -89,15 +107,20 @@ def start(call: Call, params: StartParams) -> Told:
 
 def end(call: Call, params: EndParams) -> Told:
     """A session has ended."""
-    call.apply(ev.End(_identify(call, params)[0], params.cleared, payloads.mod_cost_usd(params.usage)))
+    call.apply(ev.End(identify(call, params)[0], params.cleared, payloads.mod_cost_usd(params.usage)))
     return Told()
 
 
 def prompt(call: Call, params: PromptParams) -> Told:
     """A prompt is being submitted. Its text is not sent."""
-    caller, speaker = _identify(call, params)
+    caller, speaker = identify(call, params)
     welcome: Welcome = call.apply(
-        ev.Prompt(caller, params.by_person, "mod", payloads.mod_cost_usd(params.usage))
+        ev.Prompt(
+            caller,
+            params.by_person or environment.is_by_person(params.origin, caller),
+            "mod",
+            payloads.mod_cost_usd(params.usage),
+        )
     )
     told = tell(call, caller, speaker, welcome.advice)
     told.note = queueing.greeting(call)
@@ -107,7 +130,7 @@ def prompt(call: Call, params: PromptParams) -> Told:
 
 def admit(call: Call, params: AdmitParams) -> Admitted:
     """Whether an agent's next request may go."""
-    caller, speaker = _identify(call, params)
+    caller, speaker = identify(call, params)
     polled = call.m.state.sessions.get(caller.session or "")
     # A subagent outlives `/clear`, and must ask again under the new id.
     if params.known and polled and polled.ended:
@@ -130,18 +153,43 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
         return Admitted("go", effort_cap=admission.effort_cap)
     if admission.action == "stop":
         return Admitted("stop", hold.reason, hold.until_at, speaker.stopped(session, hold))
-    if hold.reason == params.known:
+    if hold.reason == params.known and not admission.check:
         call.wait_for = queue.key_of(session.id, params.agent)
     if hold.reason == "queue":
-        return Admitted("wait", "queue", text=speaker.queued(hold) if admission.is_long else None)
-    question = speaker.question(hold) if admission.ask else None
-    return Admitted("wait", hold.reason, hold.until_at, speaker.held(session, hold), question)
+        text = speaker.queued(hold) if admission.is_long else None
+        return Admitted("wait", "queue", text=text, check=admission.check)
+    answer = Admitted("wait", hold.reason, hold.until_at, speaker.held(session, hold), check=admission.check)
+    if admission.ask:
+        answer.question, answer.choices = speaker.question(hold), notices.STOP_OR_SPEND
+    elif notices.needs_dialog(session, hold):
+        answer.question, answer.choices = speaker.offer(hold), notices.WAIT_OR_GO
+    return answer
+
+
+def checked(call: Call, params: CheckedParams) -> Told:
+    """A check has ended."""
+    caller, speaker = identify(call, params)
+    readings, said = headers.read(params.response) if params.response else ({}, None)
+    call.apply(ev.Checked(caller, {} if caller.api_key else readings, said, params.duration_s))
+    return tell(call, caller, speaker)
+
+
+def present(call: Call, params: ModParams) -> Told:
+    """A person has typed in the session, or answered a dialog. What they typed is not sent."""
+    caller, speaker = identify(call, params)
+    call.apply(ev.Presence(caller))
+    return tell(call, caller, speaker)
 
 
 def report(call: Call, params: ReportParams) -> Told:
     """A request has ended: its cost, and the readings that came with it."""
-    caller, speaker = _identify(call, params)
+    caller, speaker = identify(call, params)
     readings, has_windows = payloads.mod_readings(params.usage)
+    seen, said = headers.read(params.response) if params.response else ({}, None)
+    # Claude Code lists no window under an API key, whatever the headers say. It also drops any that its clock has passed.
+    if has_windows or (said and abs((said.clock_at or call.m.now) - call.m.now) > service.SKEW_S):
+        readings = seen if said else readings
+        has_windows = bool(seen) if said else has_windows
     tokens = None if params.tokens is None else payloads.tokens(params.tokens)
     cache_ttl_s = payloads.mod_cache_ttl_s(params.usage, params.agent)
     event = ev.Report(
@@ -158,30 +206,37 @@ def report(call: Call, params: ReportParams) -> Told:
         has_windows=has_windows,
         refused=params.refused,
         continues=params.continues,
+        service=said,
     )
     receipt: requests.Receipt = call.apply(event)
     told = tell(call, caller, speaker, receipt.advice)
     told.retry = receipt.retry
+    session = call.session(caller)
     if receipt.began_credits:
-        told.note = (
-            "The usage limit is reached and requests still succeed: this session is spending paid credits."
-        )
+        told.note = notices.sentence(notices.billing(session.feed.paid_by))
+    elif receipt.stop and session.caller.headless:
+        told.note = speaker.stopped(session, receipt.stop).removeprefix("[paced] ")
     return told
 
 
 def withdraw(call: Call, params: WithdrawParams) -> Told:
     """An agent was interrupted while it waited, or has finished its turn."""
-    caller, speaker = _identify(call, params)
+    caller, speaker = identify(call, params)
     call.apply(ev.Withdraw(caller, params.agent, params.done, payloads.mod_cost_usd(params.usage)))
     told, reading = tell(call, caller, speaker), meter.tightest(call.m, call.session(caller))
     if reading and params.done and params.agent == ev.MAIN:
-        told.note = budget_text.closing(reading, caller.headless)
-    told.end_run = params.done and not caller.headless and runs.ends_now(call.session(caller))
+        told.note = budget_text.closing(reading, told.headless, call.session(caller).feed.spent_usd)
+    told.end_run = params.done and not told.headless and runs.ends_now(call.session(caller))
     return told
 
 
 def answer(call: Call, params: AnswerParams) -> Told:
-    """The person's answer to whether the reserve may be spent."""
-    caller, _ = _identify(call, params)
-    call.apply(ev.Release(caller.session) if params.spend else ev.Decline(caller))
+    """The person's answer to a hold's question: whether to go on now."""
+    caller, _ = identify(call, params)
+    session = call.m.state.sessions.get(caller.session or "")
+    is_offer = session and session.hold and notices.needs_dialog(session, session.hold)
+    if caller.terms.at_reserve == "ask" or not is_offer:
+        call.apply(ev.Release(caller.session) if params.spend else ev.Decline(caller))
+    elif params.spend:  # the person is back, as at a prompt; a no only leaves it waiting
+        call.apply(ev.Prompt(caller, by_person=True))
     return Told()

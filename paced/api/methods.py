@@ -82,6 +82,8 @@ _HANDLERS = {
     "prompt": "gating.prompt",
     "admit": "gating.admit",
     "report": "gating.report",
+    "checked": "gating.checked",
+    "present": "gating.present",
     "withdraw": "gating.withdraw",
     "answer": "gating.answer",
     "end": "gating.end",

@@ -41,6 +41,7 @@ def account(m: Moment, found: Account | None) -> AccountView:
         windows=windows(m, live, forecasts, standing.MAX_AGE_S),
         rates=_rates(m, found) if found else Rates(),
         working=busy.working,
+        name=found.label if found else None,
         held=busy.held,
         leased_agents=sum(each.agents for each in headroom.leases(m, found)) if found else 0,
     )
@@ -88,9 +89,7 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
     waiting = Counter(ticket.session for ticket in m.state.waiting.values())
     return [
         _session(m, speaker, each, labels.get(each.id), flying[each.id], waiting[each.id])
-        for each in m.state.sessions.values()
-        if each.stop or each.hold or not m.older(each.seen_at, sessions.PRESENT_S)
-        if each.stop or sessions.is_open(each) or each.caller.terms.run
+        for each in sessions.worth_listing(m)
     ]
 
 
@@ -133,6 +132,11 @@ def _session(
         pool=session.caller.terms.pool,
         reserve_pct=session.caller.terms.reserve_pct,
         resume=resume_command(session) if session.stop else None,
+        account_name=found.label if found else None,
+        paid_by=session.feed.paid_by,
+        sees_headers="headers" in session.caller.traits
+        if session.caller.traits and session.feed.heard
+        else None,
     )
     if hold:
         view.state = "stopped" if session.stop else "held"

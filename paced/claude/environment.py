@@ -20,6 +20,8 @@ _OUTSIDE_SUBSCRIPTION = (
     "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
 )  # fmt: skip
+MAX_NAME_CHARS = 64
+PEOPLE = ("composer", "bridge", "slack-ping")  # origins of a prompt
 _IDENTIFIER = re.compile(r"[\w.:@\[\]-]{1,128}", re.ASCII)
 
 
@@ -62,6 +64,7 @@ def identify(env: Env, config: Config, session: object = None, folder: object = 
         directory=_directory(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", home),
         session=identifier(session) or identifier(env.get("CLAUDE_CODE_SESSION_ID")),
         account=_digest(name) if (name := env.get("PACED_ACCOUNT", "").strip()) else None,
+        label=printable(name)[:MAX_NAME_CHARS] or None,
         attended=attended,
         headless=not attended and entrypoint != "cli",
         api_key=any(env.get(name, "").lower() not in ("", "0", "false") for name in _OUTSIDE_SUBSCRIPTION),
@@ -103,8 +106,15 @@ def _terms(env: Env, config: Config, home: str, folder: object, problems: list[s
     )
 
 
+def is_by_person(origin: str, caller: Caller) -> bool:
+    """An editor or the desktop app may leave a person's prompt unmarked. What a machine makes there is marked."""
+    return origin in PEOPLE or (origin == "sdk" and caller.attended)
+
+
 def pool_name(text: str) -> str:
-    return printable(text)[:64]
+    """A long name is cut, and ends with a hash of the whole, so that two of them stay two."""
+    name = printable(text)
+    return name if len(name) <= MAX_NAME_CHARS else f"{name[: MAX_NAME_CHARS - 9]}~{_digest(name)[:8]}"
 
 
 def _one_of(text: str, choices: tuple[T, ...]) -> T:

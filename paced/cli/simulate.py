@@ -91,6 +91,7 @@ def _span(ends: tuple[float, float]) -> str:
 @click.option(
     "--mixed", is_flag=True, help="Add foreground work, budgets, stops, a lease and a hold by hand."
 )
+@click.option("--no-check", is_flag=True, help="Agents cannot send checks or see headers.")
 @click.option("--workload", type=click.File("rb"), help="Replay the requests in this CSV file.")
 @click.option("--json", "as_json", is_flag=True, help="Print the settings and the scores as JSON.")
 def command(as_json: bool, workload: IO[bytes] | None, **settings: Any) -> None:

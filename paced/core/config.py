@@ -26,6 +26,8 @@ class Config(Struct, frozen=True):
     max_wait_s: Annotated[float, Meta(ge=0, le=8 * 86400)] | None = None
     foreground_s: Annotated[float, Meta(ge=1, le=7 * 86400)] = 20 * 60.0
     hold_on_credits: bool = False
+    spend_credits: bool = False
+    check: bool = True
     notify_command: str = ""
     folders: dict[str, Priority] = {}
     # The week's plan

@@ -12,6 +12,10 @@ Readings = dict[WindowName, Reading]
 AtReserve = Literal["wait", "ask", "stop", "prompt"]
 Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]  # how much of a budget is left
 Route = Literal["mod", "hook"]
+Payer = Literal["plan", "credits", "fast", "grace"]  # "fast" is credits too, and "grace" is free
+# What a caller can do, or is: send a check, be priced for a probe, see a response's headers, take a prompt in
+# mid-turn, and have been started from a terminal
+Trait = Literal["check", "probe", "headers", "interrupt", "terminal"]
 SHORT_CACHE_S = 300.0
 MAIN = "main"  # the agent id of a session's main thread
 
@@ -49,6 +53,11 @@ class Caller(Struct, frozen=True):
     api_key: bool = False  # an API-key or cloud-provider variable is set
     pid: int | None = None
     terms: Terms = Terms()
+    label: str | None = None  # PACED_ACCOUNT itself
+    # Only the mod knows these, so a call without them leaves them as they were.
+    traits: tuple[Trait, ...] = ()
+    parent: str | None = None  # the session that started this one, or that came before it in its process
+    lineage: float | None = None  # a fork shares this with its original
 
 
 class Snapshot(Struct, frozen=True):
@@ -89,6 +98,16 @@ NO_TOKENS = Tokens(requests=0.0)
 Load = dict[str, Tokens]  # by model. A load is replaced, never changed, so an old one is a record of its time
 
 
+class Service(Struct, frozen=True):
+    """What a response's headers say, besides its readings. Its times are by the service's clock."""
+
+    paid_by: Payer | None  # None: it was not served
+    rejected: WindowName | None = None
+    rejected_until_at: float | None = None
+    has_credits: bool = False
+    clock_at: float | None = None
+
+
 class Push(Struct, frozen=True):
     """A status line ran. With `fresh`, the source vouches that its readings are new."""
 
@@ -127,6 +146,21 @@ class Prompt(Struct, frozen=True):
     cost_usd: float | None = None
 
 
+class Presence(Struct, frozen=True):
+    """A person has typed in a session, or answered one of its dialogs."""
+
+    caller: Caller
+
+
+class Checked(Struct, frozen=True):
+    """A check has ended. With no `service`, nothing came of it."""
+
+    caller: Caller
+    readings: Readings = {}
+    service: Service | None = None
+    duration_s: float = 0.0
+
+
 class Admit(Struct, frozen=True):
     """An agent wants to send a request. Asking again with the same `request` is harmless."""
 
@@ -160,6 +194,7 @@ class Report(Struct, frozen=True):
     has_windows: bool = False
     refused: bool = False
     continues: bool = False  # the reply calls a tool, whose result can carry advice
+    service: Service | None = None  # None where the mod cannot see headers
 
 
 class Withdraw(Struct, frozen=True):
@@ -242,6 +277,6 @@ def write_weight(cache_ttl_s: float) -> float:
     return 1.25 if cache_ttl_s <= SHORT_CACHE_S else 2.0
 
 
-FromSession = Push | Start | End | Prompt | Admit | Report | Withdraw | Refused | Decline
+FromSession = Push | Start | End | Prompt | Admit | Report | Withdraw | Refused | Decline | Presence | Checked
 Order = HoldByHand | Release | SetPriority | SetBudget | Acquire | EndLease  # saved before it is acknowledged
 Event = FromSession | Order | MonitorWrote | JobChanged | Watched | Tick

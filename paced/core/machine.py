@@ -14,7 +14,7 @@ from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import Config
 from paced.core.effects import Durable, Effect, VerdictChanged, WindowReset
-from paced.core.gate import away, budgets, control, holds, leases, queue, requests
+from paced.core.gate import away, budgets, checks, control, holds, leases, queue, requests
 from paced.core.outlook.line import Claim
 from paced.core.state import Hold, Moment, Session, State
 from paced.core.usage import accounts, intake, readings, standing
@@ -53,7 +53,7 @@ def apply(m: Moment, event: ev.Event | None) -> object:
             session = _session(m, event)
             account_before = session.account
             due += [queue.key_of(session.id, agent) for agent in _agents_affected(session, event)]
-            is_upset |= _is_probe(m, event)
+            is_upset |= _brings_news(m, event)
             reply = _hear(m, session, event)
             away.hear_of_person(m, session, event)
             is_upset |= account_before not in (None, session.account) or accounts.is_new(m, session)
@@ -80,23 +80,25 @@ def _session(m: Moment, event: ev.FromSession) -> Session:
     if sessions.is_resumed(m, event.caller):
         old = m.state.sessions[event.caller.session or ""]
         requests.abandon(m, old)
-        holds.lift_stop(old)
+        holds.start_afresh(old)
     return sessions.touch(m, event.caller)
 
 
 def _agents_affected(session: Session, event: ev.FromSession) -> list[str]:
     if isinstance(event, ev.Admit):
         return [event.agent]
-    return list(session.pause.holds) if isinstance(event, ev.Prompt | ev.Decline) else []
+    if isinstance(event, ev.Checked):
+        return list(session.agents)
+    return list(session.pause.holds) if isinstance(event, ev.Prompt | ev.Decline | ev.Presence) else []
 
 
-def _is_probe(m: Moment, event: ev.FromSession) -> bool:
-    ticket = (
-        m.state.flying.get(queue.key_of(event.caller.session, event.agent))
-        if isinstance(event, ev.Report)
-        else None
-    )
-    return ticket is not None and ticket.is_probe
+def _brings_news(m: Moment, event: ev.FromSession) -> bool:
+    """Whether it answers a request that was sent only to bring a reading."""
+    if isinstance(event, ev.Checked):
+        session = m.state.sessions[event.caller.session or ""]
+        return session.hold is not None
+    key = queue.key_of(event.caller.session, event.agent) if isinstance(event, ev.Report) else ""
+    return key in m.state.flying and m.state.flying[key].is_probe
 
 
 def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
@@ -120,6 +122,11 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             # A push can come after the hook that stopped the reply's tool, so it lifts only the provider's stop.
             if has_responded and session.stop and session.stop.reason in ("limit", "retry"):
                 holds.lift_stop(session)
+        case ev.Checked():
+            checks.answered(m, session)
+            intake.checked(m, session, event)
+        case ev.Presence():
+            control.note_presence(m, session)
         case ev.Withdraw():
             requests.withdraw(m, session, event)
         case ev.Start():

@@ -5,10 +5,13 @@ from msgspec.structs import replace
 from paced.core.config import MAX_WAIT_S, Priority
 from paced.core.effects import BudgetChanged, Changed
 from paced.core.events import MAIN, Caller, Route, Watched
-from paced.core.state import Agent, Feed, Moment, Orders, Refusal, Session
+from paced.core.state import Agent, Checks, Feed, Moment, Orders, Refusal, Session
 
 MAX_SESSIONS = 3000
 MAX_AGENTS = 128  # remembered for each session, beyond those that have a request out or waiting
+MAX_LISTED_STOPS = 10
+ERRAND_REQUESTS = 3
+LEFT_S = 7200.0
 WORKING_S = 120.0
 PRESENT_S = 1800.0  # a session that is killed says no goodbye
 SAVE_SEEN_S = 600.0  # an idle session's repeats are not worth a write each
@@ -24,10 +27,20 @@ def touch(m: Moment, caller: Caller) -> Session:
     if caller.session is None:
         raise Refusal("no session is named; run this inside Claude Code")
     session = m.state.sessions.get(caller.session) or _create(m, caller, caller.session)
-    if caller != session.caller:
-        if is_resumed(m, caller):
-            _resume(m, session, caller)
-        session.caller = replace(caller, pid=caller.pid or session.caller.pid)
+    if is_resumed(m, caller):
+        _resume(m, session, caller)
+    old = session.caller
+    merged = replace(
+        caller,
+        headless=caller.headless and not session.orders.has_person,
+        api_key=caller.api_key or (old.api_key and bool(old.traits) and not caller.traits),
+        pid=caller.pid or old.pid,
+        traits=caller.traits or old.traits,
+        parent=caller.parent or old.parent,
+        lineage=caller.lineage or old.lineage,
+    )
+    if merged != old:
+        session.caller = merged
         m.effects += [Changed()] if caller.pid else []
     session.seen_at, session.alive = m.now, session.alive or None
     if m.older(session.saved_at, SAVE_SEEN_S) and not session.hold:
@@ -67,9 +80,15 @@ def _resume(m: Moment, session: Session, caller: Caller) -> None:
     session.feed = Feed(
         spent_usd=old.spent_usd, load=old.load, window_load=old.window_load, window_key=old.window_key
     )
-    session.orders = replace(session.orders, prompted_at=m.now if caller.attended else None)
+    session.orders = replace(session.orders, prompted_at=m.now if caller.attended else None, has_person=False)
+    session.checks = Checks()
     if run is None or run != session.caller.terms.run:  # another command, whose own budget is the later word
         session.purse = replace(session.purse, budget_chosen=False)
+    session.caller = caller
+
+
+def has_a_person(session: Session) -> None:
+    session.caller = replace(session.caller, headless=False)
 
 
 def speaks_by(session: Session, route: Route | None) -> None:
@@ -79,6 +98,8 @@ def speaks_by(session: Session, route: Route | None) -> None:
 
 def put_on(session: Session, account: str | None) -> None:
     session.account = account
+    if account is None:  # what its last check said no longer counts
+        session.checks = Checks()
 
 
 def end(session: Session, cleared: bool) -> None:
@@ -118,6 +139,22 @@ def forget_old(m: Moment) -> None:
         if m.now - session.seen_at > FORGET_GOVERNED_S or not _is_governed(session):
             del m.state.sessions[session.id]
             m.effects.append(Changed())
+
+
+def worth_listing(m: Moment) -> list[Session]:
+    """The open sessions, a run's that has just ended, and the latest stopped ones that someone may want to resume."""
+    found, stopped = [], []
+    for each in m.state.sessions.values():
+        is_recent = not m.older(each.seen_at, PRESENT_S)
+        if is_present(m, each) or (is_recent and each.caller.terms.run):
+            found.append(each)
+        elif (
+            each.stop
+            and each.pause.grants
+            and m.now < max(each.stop.until_at or 0.0, each.seen_at) + FORGET_S
+        ):
+            stopped.append(each)
+    return found + sorted(stopped, key=lambda each: each.seen_at)[-MAX_LISTED_STOPS:]
 
 
 def named(m: Moment, prefix: str) -> Session:
@@ -168,7 +205,10 @@ def is_held_by_hand(m: Moment, session: Session) -> bool:
 
 def is_gated(m: Moment, session: Session) -> bool:
     """Whether it waits, or stops, at the line."""
-    return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
+    draws_on_plan = session.feed.paid_by != "fast"
+    return (
+        draws_on_plan and priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
+    )
 
 
 def starts_gated(caller: Caller) -> bool:
@@ -186,7 +226,33 @@ def priority(m: Moment, session: Session, after_s: float = 0.0) -> Priority:
     attended = not m.older(session.orders.prompted_at, m.config.foreground_s - after_s)
     if attended and (fixed is None or session.orders.promoted):
         return "foreground"
-    return fixed or "background"
+    return fixed or ("foreground" if _is_awaited(m, session) else "background")
+
+
+def parent_of(m: Moment, session: Session) -> Session | None:
+    parent = m.state.sessions.get(session.caller.parent or "")
+    return parent if parent and parent.started_at < session.started_at else None
+
+
+def _is_awaited(m: Moment, session: Session) -> bool:
+    """Whether a foreground session has been stuck in one hook or tool call since before this run began."""
+    parent = parent_of(m, session) if session.caller.parent and session.caller.headless else None
+    if parent is None or not is_open(parent):
+        return False
+    is_stuck = any(each.busy and each.busy_at <= session.started_at for each in parent.agents.values())
+    return is_stuck and priority(m, parent) == "foreground"
+
+
+def is_left(m: Moment, session: Session) -> bool:
+    """Whether its person has gone so lately that they are likely to be back."""
+    is_automatic = not (session.orders.chosen or session.caller.terms.priority)
+    return is_automatic and not m.older(session.orders.prompted_at, max(LEFT_S, m.config.foreground_s))
+
+
+def is_errand(session: Session) -> bool:
+    is_automatic = not (session.orders.chosen or session.caller.terms.priority)
+    is_short = session.pause.grants - session.pause.earlier_grants < ERRAND_REQUESTS
+    return "terminal" in session.caller.traits and session.caller.headless and is_automatic and is_short
 
 
 def max_wait_s(m: Moment, session: Session) -> float:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from paced.core.config import Config, Priority
 from paced.core.effects import Effect, Reason
-from paced.core.events import BudgetSpec, Caller, Load, Route, Snapshot, Tokens
+from paced.core.events import BudgetSpec, Caller, Load, Payer, Route, Snapshot, Tokens
 from paced.core.windows import Window, WindowName
 
 
@@ -22,8 +22,8 @@ class Hold(Struct, frozen=True):
     until_at: float | None = None
     budget: str | None = None
     request_usd: float | None = None  # the request that did not fit in that budget
-    short_of: Literal["request", "lease"] | None = (
-        None  # what is in the way, if the reading is under the line
+    short_of: Literal["request", "lease", "credits"] | None = (
+        None  # what is in the way, besides the line or the limit
     )
 
     def is_like(self, other: "Hold | None") -> bool:
@@ -124,12 +124,26 @@ class Probes(Struct):
 
     window_key: int = 0
     count: int = 0
-    pct: float = 0.0
+    load: Load = {}
     last_at: float = 0.0
 
 
+class Errands(Struct, frozen=True):
+    """What errands have spent past the line of one window. Written by `gate.errands`."""
+
+    window_key: int
+    load: Load
+
+
+class Rejection(Struct, frozen=True):
+    """The service has said that a window is full. Written by `usage.service`."""
+
+    at: float
+    until_at: float
+
+
 class Account(Struct):
-    """Written by `usage.accounts`, apart from the records in it."""
+    """Written by `usage.logins`, apart from the records in it."""
 
     id: str
     name: str | None = None
@@ -143,6 +157,13 @@ class Account(Struct):
     probes: dict[WindowName, Probes] = {}
     person: Person = field(default_factory=Person)
     splits: dict[WindowName, Split] = {}
+    errands: dict[WindowName, Errands] = {}
+    rejections: dict[WindowName, Rejection] = {}
+    label: str | None = None
+    has_credits: bool = False  # the service would go on past a full window, and bill for it
+    former: dict[WindowName, Window] = {}  # as they were before the provider seemed to change them
+    former_at: float = 0.0
+    checked_at: float = 0.0  # when a check was last asked for
 
 
 class Agent(Struct):
@@ -156,9 +177,13 @@ class Agent(Struct):
     spent_usd: float = 0.0
     load: Load = {}
     reported: str = ""  # its last request
-    busy: bool = False  # from a grant until it asks again or finishes: a tool may be running
+    busy: bool = (
+        False  # from a prompt or a grant until it asks again or finishes: a hook or tool may be running
+    )
+    busy_at: float = 0.0
     refusals: int = 0  # in a row
     refused_at: float = 0.0
+    refused_until_at: float | None = None  # the reset of a limit that no known window stands for
     told: dict[str, float] = {}  # the advice that it has had, and when; written by `gate.advice`
 
 
@@ -178,6 +203,15 @@ class Feed(Struct):
     load: Load = {}
     window_load: Load = {}  # the part of it within the account's shortest window
     window_key: int = 0
+    read_at: float | None = None  # its last fresh reading
+    paid_by: Payer | None = None  # its last response; None where headers cannot be seen
+
+
+class Checks(Struct):
+    """Written by `gate.checks`."""
+
+    asked_at: float | None = None
+    answered_at: float | None = None
 
 
 class Orders(Struct):
@@ -188,6 +222,7 @@ class Orders(Struct):
     promoted: bool = False  # that prompt was typed into a hold, so it outranks a set priority
     held_by_hand: bool | None = None  # None: as everyone else
     passes: dict[str, float] = {}  # the lines that it may cross, and until when
+    has_person: bool = False  # a person has prompted it, although its host says that nobody attends it
     lifted: bool = False  # it has been released, or prompted
 
 
@@ -200,6 +235,7 @@ class Pause(Struct):
     stopped_at: float | None = None
     grants: int = 0
     granted_at: float | None = None
+    earlier_grants: int = 0  # before it was last resumed
 
 
 class Purse(Struct):
@@ -227,6 +263,7 @@ class Session(Struct):
     orders: Orders = field(default_factory=Orders)
     pause: Pause = field(default_factory=Pause)
     purse: Purse = field(default_factory=Purse)
+    checks: Checks = field(default_factory=Checks)
 
     @property
     def hold(self) -> Hold | None:
@@ -272,6 +309,7 @@ class Ticket(Struct):
     account: str | None = None
     price: Price = Price()
     rank: tuple[int, float] = (0, 0.0)
+    wants_check: bool = False
     is_final: bool = False  # its hold is a stop
     is_long: bool = False  # it has queued for long enough to be told why
     # From its grant
@@ -281,6 +319,7 @@ class Ticket(Struct):
     session_usd: float | None = None
     alone_at_grant: int | None = None  # the session's `grants`, if it had nothing else in flight
     is_probe: bool = False
+    errand_in: tuple[WindowName, ...] = ()  # the windows whose line it crossed as an errand
     collected: bool = False
     is_overdue: bool = False  # its process may be dead, so it no longer counts as in flight
 
@@ -326,6 +365,7 @@ class Monitor(Struct):
 
     snapshot: Snapshot
     windows: dict[WindowName, Window]
+    changed_at: dict[WindowName, float] = {}  # a session's reading since then outranks the figure
 
 
 class Away(Struct):
@@ -349,6 +389,7 @@ class State(Struct):
     monitor: Monitor | None = None
     hold_all: bool = False
     away: Away = field(default_factory=Away)
+    skew_s: float = 0.0  # how far the service's clock is ahead of this machine's
     # These are not stored, and start afresh with each process.
     queued: dict[str, Ticket] = {}  # those of `waiting` that go as soon as a request in flight makes room
     judged_under: Config | None = None

@@ -16,6 +16,8 @@ class Kind(Struct, frozen=True):
     length_s: float
     label: str  # in a sentence
     short: str  # in a table or on the status line
+    header: str  # the service's name for it in a header; empty if only a refusal names it
+    claim: str  # the service's name for it in a refusal
     share: float  # its points for each five-hour point, until that is learned
     checkpoint_pct: float  # how far before the line an agent is told to save its progress
     thresholds: tuple[float, float] | None = None  # for PACE and STOP; None takes them from the config
@@ -25,11 +27,16 @@ class Kind(Struct, frozen=True):
         return not self.models or any(part in (model or "") for part in self.models)
 
 
+_WEEKLY = (90.0, 98.0)
 KINDS: dict[WindowName, Kind] = {  # shortest first
-    FIVE_HOUR: Kind(5 * 3600, "5-hour", "5h", 1.0, 5.0),
-    SEVEN_DAY: Kind(WEEK_S, "weekly", "7d", 0.115, 1.0, (90.0, 98.0)),
-    MODEL_WEEKLY: Kind(WEEK_S, "model weekly", "model", 0.23, 1.0, (90.0, 98.0), ("fable",)),
-}
+    FIVE_HOUR: Kind(5 * 3600, "5-hour", "5h", "5h", "five_hour", 1.0, 5.0),
+    SEVEN_DAY: Kind(WEEK_S, "weekly", "7d", "7d", "seven_day", 0.115, 1.0, _WEEKLY),
+    MODEL_WEEKLY: Kind(
+        WEEK_S, "Fable weekly", "Fable", "7d_oi", "seven_day_overage_included", 0.23, 1.0, _WEEKLY, ("fable",)
+    ),
+    "opus_weekly": Kind(WEEK_S, "Opus weekly", "Opus", "", "seven_day_opus", 0.23, 1.0, _WEEKLY, ("opus",)),
+    "sonnet_weekly": Kind(WEEK_S, "Sonnet weekly", "Sonnet", "", "seven_day_sonnet", 0.23, 1.0, _WEEKLY, ("sonnet",)),
+}  # fmt: skip
 LENGTH_S = {name: kind.length_s for name, kind in KINDS.items()}
 WEEKLY_WINDOWS = tuple(name for name, kind in KINDS.items() if kind.length_s == WEEK_S)
 SHARED_WINDOWS = tuple(name for name, kind in KINDS.items() if not kind.models)

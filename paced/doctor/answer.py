@@ -89,6 +89,11 @@ def check_reading(status: Status) -> Finding:
             "No reading has arrived for the current windows.",
             f"{prompt} Only a subscription reports usage; an API key or a cloud provider does not.",
         )
+    if skew_s := status.clock_skew_s:
+        return warning(
+            f"This machine's clock is {span(abs(skew_s))} {'behind' if skew_s > 0 else 'ahead of'} the service's.",
+            "Set the clock right. Until then paced allows for the difference.",
+        )
     newest = min(status.windows.values(), key=lambda window: window.age_s)
     detail = f"The last reading is {span(newest.age_s)} old."
     return warning(detail, prompt) if newest.stale else ok(detail)
@@ -100,6 +105,12 @@ def check_sessions(status: Status) -> Finding:
         return warning(
             f"These headless sessions are unmetered, since without the mod they bring no readings: {', '.join(unmetered)}.",
             "Update Claude Code, and check that no managed setting blocks mods.",
+        )
+    if unseeing := [session.id[:8] for session in status.sessions if session.sees_headers is False]:
+        return warning(
+            f"The mod cannot see response headers in these sessions: {', '.join(unseeing)}. So paced cannot see a "
+            "model's own week, paid credits, what a refusal names or the service's clock, and it sends no checks.",
+            "Update Claude Code. An organisation's policy can also hide them. Everything else works.",
         )
     outside = sum(not session.subscription for session in live)
     return ok(

@@ -41,6 +41,7 @@ class Scenario(Struct, frozen=True):
     restarts: float = 0.0  # in each window, on average
     clock_jump_s: float = 0.0
     after_cheap_pct: float = 0.0  # a cheap fleet on another model works up to here first
+    no_check: bool = False  # the mod cannot see headers, so it sends probes instead
     mixed: bool = False  # sessions differ in their terms, and a person gives orders
 
     @property

@@ -23,12 +23,13 @@ from paced.simulate.workload import Request, Task
 
 TICK_S, ASK_AGAIN_S = 1.0, 20.0
 SKIP_S = 300.0  # the longest stride while everything is held
+CHECK_S = 0.8
 UNSEEN_BURSTS = 4
 CHEAP_AGENTS, CHEAP_PCT, CHEAP_MODEL, DEAR_MODEL = 8, 0.05, "claude-sonnet-5", "claude-opus-5"
 MIXED_TERMS = (
     ev.Terms(),
     ev.Terms(at_reserve="stop"),
-    ev.Terms(budget=ev.BudgetSpec(None, 3.0)),
+    ev.Terms(budget=ev.BudgetSpec(None, 0.5)),
     ev.Terms(priority="foreground", budget=ev.BudgetSpec(None, 1e5)),
     ev.Terms(priority="foreground"),
     ev.Terms(priority="idle"),
@@ -94,9 +95,10 @@ class World:
             self._after(number * fleet.round_s * 2, partial(self._tell, order))
 
     def _start(self, session: int | None, name: str, slot: int, terms: ev.Terms) -> None:
+        traits: tuple[ev.Trait, ...] = ("probe",) if self._scenario.no_check else ("probe", "check")
         fleet, caller = (
             self._fleet,
-            ev.Caller("simulated", name, attended=False, headless=True, pid=1, terms=terms),
+            ev.Caller("simulated", name, attended=False, headless=True, pid=1, terms=terms, traits=traits),
         )
         backlog = workload.tasks(fleet.dice(f"tasks/{name}/{slot}"), fleet.recorded, self._scenario.sigma)
         agent = _Agent(session, caller, slot, fleet.dice(f"{name}/{slot}"), backlog)
@@ -162,6 +164,12 @@ class World:
         self._waiting.pop(key, None)
         if admission.action == "wait":
             self._waiting[key] = agent
+            if admission.check:
+                readings = self._provider.readings()
+                self._after(
+                    CHECK_S,
+                    partial(self._tell, ev.Checked(agent.caller, readings, ev.Service("plan"), CHECK_S)),
+                )
         elif admission.action == "go":
             self._send(agent, agent.task[-1])
 
@@ -227,13 +235,16 @@ class World:
         self, agent: _Agent, readings: ev.Readings, duration_s: float, tokens: ev.Tokens | None
     ) -> None:
         model, session = self._model(agent), agent.caller.session
+        refusal = (
+            None if self._scenario.no_check else ev.Service(None, FIVE_HOUR, readings[FIVE_HOUR].resets_at)
+        )
         listed = list_tokens(tokens, model, self._scenario.cache_ttl_s) if tokens else 0.0
         usd = listed * list_usd(model) * self._scenario.dollar_spread ** agent.dice.uniform(-0.5, 0.5)
         self._cost_usd[session] = self._cost_usd.get(session, 0.0) + usd
         self._tell(
             ev.Report(
                 agent.caller, agent.name, str(agent.sent), readings, self._cost_usd[session], tokens, listed, model,
-                duration_s, has_windows=True, refused=tokens is None,
+                duration_s, has_windows=True, refused=tokens is None, service=None if tokens else refusal,
             )
         )  # fmt: skip
         agent.sent += 1

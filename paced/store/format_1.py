@@ -64,7 +64,8 @@ def _account(old: Json) -> Json:
     }
     costs = {"requests": _costs(old["requests"]), "agents": _costs(old["agents"])}
     spending = {"load": _load(old["spent_usd"]), "model": old["model"], **costs}
-    probes = {"seven_day": old["probes"]}
+    pct_per_usd = rates.points(known, "seven_day", {rates.DOLLARS: rates.from_usd(1)})
+    probes = {"seven_day": old["probes"] | {"load": _load(old["probes"]["pct"] / pct_per_usd)}}
     return old | {"levels": levels, "rates": to_builtins(known), "spending": spending, "probes": probes}
 
 

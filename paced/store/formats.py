@@ -65,6 +65,10 @@ class Caller(Struct):
     api_key: bool
     pid: int | None
     terms: Terms
+    label: str | None = None
+    traits: tuple[str, ...] = ()
+    parent: str | None = None
+    lineage: float | None = None
 
 
 class Hold(Struct):
@@ -165,8 +169,18 @@ class Split(Struct):
 class Probes(Struct):
     window_key: int
     count: int
-    pct: float
+    load: Load
     last_at: float
+
+
+class Errands(Struct):
+    window_key: int
+    load: Load
+
+
+class Rejection(Struct):
+    at: float
+    until_at: float
 
 
 class Account(Struct):
@@ -182,6 +196,13 @@ class Account(Struct):
     probes: dict[str, Probes]
     person: Person = Person()
     splits: dict[str, Split] = {}
+    errands: dict[str, Errands] = {}
+    rejections: dict[str, Rejection] = {}
+    label: str | None = None
+    has_credits: bool = False
+    former: dict[str, Window] = {}
+    former_at: float = 0.0
+    checked_at: float = 0.0
 
 
 class Agent(Struct):
@@ -196,6 +217,8 @@ class Agent(Struct):
     told: dict[str, float]
     model: str | None = None
     busy: bool = False
+    busy_at: float = 0.0
+    refused_until_at: float | None = None
     work: Tokens | None = None
 
 
@@ -213,6 +236,13 @@ class Feed(Struct):
     load: Load
     window_load: Load
     window_key: int
+    read_at: float | None = None
+    paid_by: str | None = None
+
+
+class Checks(Struct, frozen=True):
+    asked_at: float | None = None
+    answered_at: float | None = None
 
 
 class Orders(Struct):
@@ -222,6 +252,7 @@ class Orders(Struct):
     held_by_hand: bool | None
     passes: dict[str, float]
     lifted: bool = False
+    has_person: bool = False
 
 
 class Pause(Struct):
@@ -231,6 +262,7 @@ class Pause(Struct):
     stopped_at: float | None
     grants: int
     granted_at: float | None = None
+    earlier_grants: int = 0
 
 
 class Purse(Struct):
@@ -253,6 +285,7 @@ class Session(Struct):
     pause: Pause
     purse: Purse
     started_at: float = 0.0
+    checks: Checks = Checks()
 
 
 class Price(Struct, array_like=True):
@@ -286,6 +319,8 @@ class Ticket(Struct, omit_defaults=True):
     session_usd: float | None = None
     alone_at_grant: int | None = None
     is_probe: bool = False
+    errand_in: tuple[str, ...] = ()
+    wants_check: bool = False
     collected: bool = False
 
 
@@ -319,6 +354,7 @@ class Lease(Struct):
 class Monitor(Struct):
     snapshot: Snapshot
     windows: dict[str, Window]
+    changed_at: dict[str, float] = {}
 
 
 class Away(Struct, frozen=True):
@@ -340,6 +376,7 @@ class State(Struct):
     hold_all: bool
     away: Away = Away()
     warned: dict[str, int] = {}
+    skew_s: float = 0.0
 
 
 class StateFile(Struct):
@@ -349,6 +386,14 @@ class StateFile(Struct):
     config: dict[str, Any]  # the last good one, under the keys of config.toml
     drained: list[str]  # inbox entries that are in `state` already, in case their files are still there
     state: State
+
+
+class Service(Struct):
+    paid_by: str | None
+    rejected: str | None
+    rejected_until_at: float | None
+    has_credits: bool
+    clock_at: float | None
 
 
 class Event(Struct):
@@ -363,6 +408,7 @@ class Event(Struct):
     readings: dict[str, Reading] | UnsetType = UNSET
     snapshot: Snapshot | UnsetType = UNSET
     tokens: Tokens | UnsetType | None = UNSET
+    service: Service | UnsetType | None = UNSET
     list_tokens: float | UnsetType = UNSET
     cost_usd: float | UnsetType | None = UNSET
     api_ms: float | UnsetType | None = UNSET

@@ -73,8 +73,10 @@ def status(reading: BudgetReading) -> str:
     return f"tier {reading.tier} · {remainder}budget {title(reading)}"
 
 
-def closing(reading: BudgetReading, headless: bool) -> str:
-    if headless or pool(reading.key):  # `/paced budget` is out of reach, or does not govern it
+def closing(reading: BudgetReading, headless: bool, own_usd: float) -> str:
+    if pool(reading.key):
+        return f"Spent {dollars(own_usd)}. Its pool has spent {spend(reading)}."
+    if headless:  # `/paced budget` is out of reach
         return f"Spent {spend(reading)}."
     state = "It has stopped" if reading.stopped else "Follow-up prompts draw on it too"
     return f"Spent {spend(reading)}. {state}; `/paced budget off` removes it."

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from paced.core import sessions
+from paced.core.events import Payer
 from paced.core.gate import meter
 from paced.core.gate.advice import Advice
 from paced.core.gate.budgets import POOL
@@ -15,9 +16,28 @@ from paced.core.windows import FIVE_HOUR, KINDS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
 
+STOP_OR_SPEND = ["Stop here", "Spend the reserve"]  # a stray Enter takes the first
+WAIT_OR_GO = ["Keep waiting", "Go on now"]
+
 
 def window_name(name: WindowName | None) -> str:
     return KINDS[name].label if name else "usage"
+
+
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def billing(paid_by: Payer | None) -> str:
+    if paid_by is None:
+        return "requests still succeed past the limit, and paced cannot see whether they are free or billed"
+    return f"{'in fast mode' if paid_by == 'fast' else 'past a limit'}, this session is spending paid usage credits"
+
+
+def needs_dialog(session: Session, hold: Hold) -> bool:
+    """In an editor or an app, nothing that is typed reaches a held turn. A dialog does."""
+    is_deaf = bool(session.caller.traits) and "interrupt" not in session.caller.traits
+    return is_deaf and not session.caller.headless and hold.reason in ("reserve", "pace", "manual")
 
 
 def resume_command(session: Session) -> str:
@@ -54,10 +74,12 @@ class Speaker(Struct, frozen=True):
                 return f"{window} is being kept three quarters free for you{used}"
             case "pace":
                 return f"the week's plan is keeping the rest of {window} for you{used}"
+            case "limit" if hold.short_of == "credits":
+                return f"{window} is full, so more work would be billed to paid usage credits"
             case "limit":
                 return f"{window} is full"
             case "retry":
-                return "a request was refused for a usage limit that no visible window shows"
+                return "the service refused a request, although no window that paced can see is full"
             case "manual":
                 return "`paced hold` was run"
             case "no_pool":
@@ -95,25 +117,36 @@ class Speaker(Struct, frozen=True):
         return f"until {self._clock(hold.until_at)} ({span(hold.until_at - self.m.now)})"
 
     def held(self, session: Session, hold: Hold) -> str:
-        """Why, until when and how to lift it."""
-        lift = f"`paced release {session.id[:8]}`"
-        if not session.caller.headless:
-            lift = "/paced go" if session.route == "mod" else lift
-            lift = f"type a prompt, or {lift}" if session.caller.terms.at_reserve == "wait" else lift
-        return f"Held {self.until(hold)}: {self.why(hold)}. To go on now: {lift}."
+        """Why, until when, and a way to go on that works where this session runs."""
+        return f"Held {self.until(hold)}: {self.why(hold)}. {self.way_out(session, hold)}"
+
+    def way_out(self, session: Session, hold: Hold) -> str:
+        caller, lift = session.caller, f"`paced release {session.id[:8]}`"
+        if hold.short_of == "credits":
+            return "To let credits pay: `spend_credits = true` in paced's config.toml."
+        if hold.reason == "limit" and hold.window and KINDS[hold.window].models:
+            return "Other models can go on."
+        if caller.headless:
+            return f"To go on now: {lift}."
+        if caller.traits and "interrupt" not in caller.traits:
+            return f"To go on now: stop this turn and send a message, or run {lift} in a terminal."
+        lift = "/paced go" if session.route == "mod" else lift
+        return f"To go on now: {f'type a prompt, or {lift}' if caller.terms.at_reserve == 'wait' else lift}."
+
+    def offer(self, hold: Hold) -> str:
+        return f"paced is holding this session {self.until(hold)}: {self.why(hold)}. Go on now?"
 
     def queued(self, hold: Hold) -> str:
         return f"Waiting a moment: {self.why(hold)}."
 
     def still_held(self, session: Session, hold: Hold) -> str:
         name, state = session.id[:8], "stopped" if session.stop else f"held {self.until(hold)}"
-        lifts = REASONS[hold.reason].release_grants != "nothing"
+        lifts = REASONS[hold.reason].release_grants != "nothing" and hold.short_of != "credits"
         cure = f" `paced release {name}` lets it go on." if lifts else ""
         return f"Session {name} is still {state}: {self.why_and_cure(session, hold)}.{cure}"
 
     def question(self, hold: Hold) -> str:
-        why = self.why(hold)
-        return f"{why[0].upper()}{why[1:]}. Spend the reserve {self.until(hold)}?"
+        return f"{sentence(self.why(hold))} Spend the reserve {self.until(hold)}?"
 
     def stopped(self, session: Session, hold: Hold) -> str:
         own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
@@ -131,6 +164,15 @@ class Speaker(Struct, frozen=True):
             parts.append("To go on: `/paced budget off`, or a new budget.")
         elif session.pause.grants or hold.until_at:
             parts.append(f"To resume: {resume_command(session)}")
+        if hold.reason == "limit":
+            parts += (
+                [self.way_out(session, hold)]
+                if hold.short_of or KINDS[hold.window or FIVE_HOUR].models
+                else []
+            )
+        elif session.caller.headless and REASONS[hold.reason].ends_with_time:
+            flag = "`--priority foreground`" if session.caller.terms.run else "`PACED_PRIORITY=foreground`"
+            parts.append(f"To run it now, use {flag}.")
         return " ".join(parts)
 
     def advice(self, found: tuple[Advice, ...]) -> str:
@@ -161,6 +203,7 @@ class Speaker(Struct, frozen=True):
                 "Checkpoint your progress now, then carry on.",
                 "wrap_up": f"Near {line} paced ends this run. Save progress and note what is unfinished now.",
                 "instruction": f"That is the user's reserve. Their instruction: {self.env.get('PACED_PAUSE_PROMPT', '')}",
+                "past_limit": "Requests still succeed, either on a small free allowance or on billed usage. Tell the user.",
                 "credits": "Requests still succeed, so this session is spending paid usage credits. Tell the user.",
             }[advice.kind]
         )

@@ -4,6 +4,7 @@ from paced.core.windows import KINDS
 from paced.shapes import AccountView, SessionView, Status
 from paced.words import forecast as forecast_text
 from paced.words.amounts import clock, dollars, pct, span
+from paced.words.notices import billing
 from paced.words.text import display_width, shorten
 
 LABEL_COLUMNS = 24
@@ -31,8 +32,11 @@ def render(status: Status, zone: str | None, own_session: str | None = None) -> 
 def _account(status: Status, account: AccountView, zone: str | None) -> list[str]:
     facts = [account.verdict, f"policy {account.mode}", f"reserve {status.reserve_pct:g}%"]
     facts += [f"{account.leased_agents} agents leased"] if account.leased_agents else []
-    if len(status.accounts) > 1 or account.id != status.account:
-        facts.insert(0, f"Account {account.id}" + (" (this one)" if account.id == status.account else ""))
+    if len(status.accounts) > 1 or account.id != status.account or account.name:
+        facts.insert(
+            0,
+            f"Account {account.name or account.id}" + (" (this one)" if account.id == status.account else ""),
+        )
     lines = [" · ".join(facts)]
     for name, window in account.windows.items():
         parts = [f"{pct(window.used_pct)} used"]
@@ -48,13 +52,16 @@ def _account(status: Status, account: AccountView, zone: str | None) -> list[str
 
 
 def _sessions(status: Status, sessions: list[SessionView], zone: str | None, own: str | None) -> list[str]:
-    rows = [("SESSION", "NAME", "PRIORITY", "STATE", "SPENT")]
+    rows: list[tuple[str, ...]] = [("SESSION", "NAME", "ACCOUNT", "PRIORITY", "STATE", "SPENT")]
     for each in sessions:
         spent = dollars(each.spent_usd) + (
             "" if each.spent_pct is None else f" (~{each.spent_pct:g} pts this window)"
         )
         name = each.id[:8] + ("*" if each.id == own else "")
-        rows.append((name, shorten(each.label or "-", LABEL_COLUMNS), each.priority, each.state, spent))
+        label, account = shorten(each.label or "-", LABEL_COLUMNS), each.account_name or each.account or "-"
+        rows.append((name, label, account, each.priority, each.state, spent))
+    if len(status.accounts) < 2 and not any(each.account_name for each in sessions):
+        rows = [row[:2] + row[3:] for row in rows]
     widths = [max(display_width(row[column]) for row in rows) for column in range(len(rows[0]))]
     header, *body = (
         "  ".join(
@@ -84,5 +91,5 @@ def remarks(session: SessionView, now: float, zone: str | None) -> list[str]:
     elif not session.metered:
         found.append("unmetered: without the mod it brings no readings, and is held on the others'")
     if session.on_credits:
-        found.append("past the limit, spending paid usage credits")
+        found.append(billing(session.paid_by))
     return found

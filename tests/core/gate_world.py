@@ -62,7 +62,9 @@ class Gate:
     def ask_all(self, *names):
         return [self.ask(name) for name in names]
 
-    def report(self, name, five_hour=None, week=None, *, usd=0.1, context=0, tokens=None, refused=False):
+    def report(
+        self, name, five_hour=None, week=None, *, usd=0.1, context=0, tokens=None, refused=False, service=None
+    ):
         self.now += 0.125
         self.collected.discard(name)
         caller, agent = self._who(name)
@@ -75,7 +77,7 @@ class Gate:
         )
         self.last_report = ev.Report(
             caller, agent, self._requests.pop(name), readings, self._costs[caller.session],
-            None if refused else tokens, usd / USD_PER_TOKEN, model, has_windows=True, refused=refused,
+            None if refused else tokens, usd / USD_PER_TOKEN, model, has_windows=True, refused=refused, service=service,
         )  # fmt: skip
         return self.step(self.last_report)
 

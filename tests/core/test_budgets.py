@@ -172,7 +172,7 @@ def test_a_terminal_in_a_pool_is_not_offered_a_command_that_leaves_the_pool_as_i
     told = desk.call("withdraw", env, session="A", done=True)
     assert (told["status"], told["note"]) == (
         "STOPPED · $0.90 of $1.00 (pool p)",
-        "Spent $0.90 of $1.00 (pool p).",
+        "Spent $0.90. Its pool has spent $0.90 of $1.00 (pool p).",
     )
     assert "/paced budget" not in desk.call("prompt", env, session="A", by_person=True)["refusal"]
 
@@ -282,9 +282,10 @@ def test_rates_that_are_still_a_guess_set_no_tier():
 
 def test_a_large_pool_makes_nobody_queue():
     desk, env = Desk(), HEADLESS | {"PACED_POOL": "p"}
-    desk.respond("meter", 5)
+    for used_pct in range(5, 10):
+        desk.work("meter", used_pct)
     desk.call("budget", spec="$1000", pool="p")
-    assert {desk.ask(f"s{number}", env=env)["action"] for number in range(30)} == {"go"}
+    assert {desk.ask(f"s{number}", env=env, model="m")["action"] for number in range(30)} == {"go"}
 
 
 def test_releasing_a_spent_budget_says_what_does_lift_it():

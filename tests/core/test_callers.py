@@ -17,7 +17,7 @@ from tests.core.desk import HEADLESS, Desk
 def test_background_work_is_known_on_a_client_that_does_not_say_who_is_attended(env, action):
     desk = Desk()
     desk.respond("meter", 92, 30)
-    desk.call("prompt", env, session="A", by_person=True)
+    desk.call("prompt", env, session="A", origin="composer" if "CLAUDE_JOB_DIR" in env else "sdk")
     assert desk.ask("A", env=env)["action"] == action
 
 

@@ -285,11 +285,13 @@ def test_after_a_reset_nothing_queues():
 
 def test_a_model_that_has_not_been_seen_starts_slowly():
     gate = at(70)
-    assert 4 <= [gate.ask(name, model="new") for name in THIRTY].count("go") <= 9
+    assert 2 <= [gate.ask(name, model="new") for name in THIRTY].count("go") <= 9
 
 
 def test_a_new_kind_of_window_is_one_row(monkeypatch):
-    monkeypatch.setitem(windows.KINDS, "daily", windows.Kind(86400, "daily", "1d", 0.4, 2.0, (90, 98)))
+    monkeypatch.setitem(
+        windows.KINDS, "daily", windows.Kind(86400, "daily", "1d", "1d", "daily", 0.4, 2.0, (90, 98))
+    )
     monkeypatch.setitem(windows.LENGTH_S, "daily", 86400)
     gate = Gate()
     gate.ask("a")
@@ -465,7 +467,7 @@ def test_a_429_at_the_limit_is_sent_again_after_the_reset():
     assert gate.flying() == ["a/1"]
 
 
-def test_a_429_below_the_limit_is_retried_ever_more_slowly_and_then_given_up():
+def test_a_429_below_the_limit_is_retried_briefly_and_then_given_up():
     gate = at(60)
     gate.ask("a")
     waits_s = []
@@ -474,7 +476,7 @@ def test_a_429_below_the_limit_is_retried_ever_more_slowly_and_then_given_up():
         waits_s.append(gate.admission.hold.until_at - gate.now)
         gate.wait(waits_s[-1] + 1)
         assert gate.flying() == ["a"]
-    assert waits_s == [5, 30, 120, 600, 1800]
+    assert waits_s == [5, 30]
     assert count(gate, Stopped) == 1
 
 

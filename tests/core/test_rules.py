@@ -1,5 +1,6 @@
 """Each rule of the gate is needed, and together they keep the invariant."""
 
+import math
 import random
 
 import pytest
@@ -8,6 +9,7 @@ from paced.core import events as ev
 from paced.core import sessions
 from paced.core.gate import probes, queue, rules
 from paced.core.state import Refusal
+from paced.core.usage import rates
 from tests.core.gate_world import Gate, R
 from tests.core.test_gate import at
 
@@ -38,6 +40,13 @@ def over_budget():
     gate.join("a", budget=ONE_DOLLAR)
     gate.work("a", 10, 20, usd=0.6)
     return gate.ask("a")
+
+
+def rejected():
+    gate = at(10)
+    gate.ask("first", model="opus")
+    gate.report("first", 10, 20, refused=True, service=ev.Service(None, "five_hour", R))
+    return gate.ask("second")
 
 
 def just_refused():
@@ -87,6 +96,7 @@ ANSWERS = {
     held_by_hand: "manual",
     budget_closed: "stop",
     over_budget: "stop",
+    rejected: "limit",
     just_refused: "retry",
     budget_at_the_limit: "stop",
     on_credits: "limit",
@@ -108,7 +118,7 @@ def test_each_rule_decides_a_case_that_goes_wrong_without_it(rule, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_no_background_request_is_granted_beyond_free_pct(seed, monkeypatch):
-    dice, gate, grant, probed, checked = random.Random(seed), Gate(max_wait_s=9e5), queue._grant, {}, []
+    dice, gate, grant, checked = random.Random(seed), Gate(max_wait_s=9e5), queue._grant, []
 
     def checked_grant(key, ticket, view):
         # From the state, not from the view that the rules were given
@@ -118,9 +128,17 @@ def test_no_background_request_is_granted_beyond_free_pct(seed, monkeypatch):
             name = room.window.name
             checked.append(name)
             if headroom.need_pct(room, view.claim, ticket) > room.free_pct + 1e-9:
-                assert ticket.is_probe or sessions.may_cross(m, session, name), f"seed {seed}"
+                assert ticket.is_probe or name in ticket.errand_in or sessions.may_cross(m, session, name), (
+                    f"seed {seed}"
+                )
         grant(key, ticket, view)
-        probed.update({(name, each.window_key): each.pct for name, each in headroom.account.probes.items()})
+        account = headroom.account
+        for name, each in account.probes.items() if ticket.is_probe else ():
+            least = math.exp(-2 * rates.doubt(account.rates, name, account.spending.requests.load))
+            assert (
+                each.last_at < m.now
+                or least * rates.points(account.rates, name, each.load) <= probes.MOST_PCT
+            )
 
     monkeypatch.setattr(queue, "_grant", checked_grant)
     names = [f"s{session}/{agent}" for session in range(6) for agent in range(3)]
@@ -150,4 +168,3 @@ def test_no_background_request_is_granted_beyond_free_pct(seed, monkeypatch):
             except Refusal as error:
                 assert "no session id" in str(error)
     assert len(checked) > 20
-    assert all(pct <= probes.MOST_PCT for pct in probed.values())

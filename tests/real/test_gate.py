@@ -84,7 +84,7 @@ def test_a_fleet_survives_a_hold_of_twelve_minutes(lab):
     run_fleet(lab, 60, hold_s=12 * 60)
 
 
-def test_a_terminal_left_alone_is_held_and_a_typed_prompt_frees_it(lab):
+def test_a_terminal_left_alone_is_held_and_typing_frees_it(lab):
     set_up(lab, "foreground_s = 4")
     lab.account.five_hour.used_pct = 92
     terminal = lab.terminal()
@@ -96,10 +96,8 @@ def test_a_terminal_left_alone_is_held_and_a_typed_prompt_frees_it(lab):
 
     sent = len(lab.mock.requests)
     terminal.type("/paced")
-    terminal.wait_for("lift with `paced release")
-    assert len(lab.mock.requests) == sent
-    terminal.type(work(lab, 0, "typed"))
-    terminal.wait_for("typed finished")
+    terminal.wait_for("PRIORITY")
+    wait_until(lambda: len(lab.mock.requests) > sent, "the work to go on")
 
 
 def test_priority_and_go_are_set_in_the_session_at_no_cost(lab):

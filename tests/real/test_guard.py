@@ -38,6 +38,6 @@ def test_a_session_on_paid_credits_is_told_so(lab):
     lab.account.five_hour.used_pct, lab.account.paid_credits = 100, True
     run = lab.headless(work(lab, 3), env=FOREGROUND)
     assert run.wait() == 0
-    assert run.stderr.count("paid credits") == 1
+    assert run.stderr.count("paid usage credits") == 1
     assert lab.mock.find(script="work")[-1].text.count("spending paid usage credits") == 1
     assert status(lab)["verdict"] == "STOP"

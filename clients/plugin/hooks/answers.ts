@@ -11,6 +11,7 @@ export type Told = {
   note?: string | null
   end_run?: boolean
   budgeted?: boolean
+  headless?: boolean
 }
 
 export type Admitted = {
@@ -19,6 +20,8 @@ export type Admitted = {
   until_at?: number | null
   text?: string | null
   question?: string | null
+  choices?: string[]
+  check?: boolean
   effort_cap?: 'high' | 'low' | 'max' | 'medium' | 'xhigh' | null
 }
 

@@ -29,6 +29,7 @@ Kind = Literal[
     "checkpoint",  # a hold is near, and the work will go on after it
     "wrap_up",  # a stop is near
     "instruction",  # the user's own pause prompt
+    "past_limit",  # requests succeed at 100%, and no header says who pays
     "credits",
     "protocol",  # how to work under a budget
     "meter",
@@ -80,7 +81,7 @@ def _about_windows(session: Session, agent: Agent, headroom: Headroom) -> Advice
     rooms = [each for each in headroom.rooms(claim, agent.model) if each.window.key]
     pressing = [(advice, each) for each in rooms if (advice := _pressure(session, headroom, claim, each))]
     if session.feed.on_credits and (full := [each for each in rooms if each.window.used_pct >= 100]):
-        pressing = [(_advice("credits", full[-1]), full[-1])]
+        pressing = [(_advice("credits" if session.feed.paid_by else "past_limit", full[-1]), full[-1])]
     if not m.config.advice:
         pressing = [pair for pair in pressing if pair[0].kind == "instruction"]
     if pressing:

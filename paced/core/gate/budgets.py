@@ -41,6 +41,11 @@ def _open_from_terms(m: Moment, session: Session) -> None:
     if terms.budget_off and session.purse.budget and not session.purse.budget_chosen:
         session.purse.budget = None
         m.effects.append(BudgetChanged())
+    if not (session.purse.budget or session.purse.budget_chosen or terms.budget_off or session.pause.grants):
+        session.purse.budget = _inherited(m, session)
+        if session.purse.budget:
+            session.purse.budget_chosen = True
+            m.effects.append(BudgetChanged())
     if terms.budget is None or session.purse.budget_chosen:
         return
     if terms.pool:
@@ -55,6 +60,22 @@ def _open_from_terms(m: Moment, session: Session) -> None:
         if not (run and session.purse.budget in budgets):
             _open(m, session.purse.budget, terms.budget)
         m.effects.append(BudgetChanged())
+
+
+def _inherited(m: Moment, session: Session) -> str | None:
+    """A fork, and a run that a session starts, stay under that session's budget unless they are given another."""
+    caller, parent = session.caller, sessions.parent_of(m, session)
+    if parent and not (caller.headless or caller.pid == parent.caller.pid or caller.terms.budget):
+        parent = None  # a terminal that merely inherited its variables
+    if parent is None and caller.lineage and session.feed.cost_usd:
+        related = (each for each in m.state.sessions.values() if each.caller.lineage == caller.lineage)
+        parent = max(
+            (each for each in related if each.purse.budget), key=lambda each: each.seen_at, default=None
+        )
+    budget = m.state.budgets.get((parent and parent.purse.budget) or "")
+    if parent and budget and caller.terms.budget in (None, budget.spec, parent.caller.terms.budget):
+        return parent.purse.budget
+    return None
 
 
 def _open(m: Moment, key: str, spec: BudgetSpec) -> None:

@@ -23,9 +23,14 @@ class Welcome(Struct, frozen=True):
 def prompt(m: Moment, session: Session, event: Prompt) -> Welcome:
     requests.spend(m, session, event.cost_usd)
     budgets.adopt(m, session)
+    requests.begin_work(m, session, MAIN)
     # The prompt that launches a `--bg` session looks typed. A later one is: somebody has attached.
-    launching = not (session.caller.attended or session.feed.heard or session.hold or session.stop)
-    if event.by_person and not (session.caller.headless or launching):
+    is_service = not (event.caller.attended or event.caller.headless)
+    launching = is_service and not (session.feed.heard or session.hold or session.stop)
+    # A hook can only guess who wrote a prompt, so it cannot show that a headless run has a person.
+    if event.by_person and not launching and not (session.caller.headless and event.route == "hook"):
+        session.orders.has_person = event.caller.headless
+        sessions.has_a_person(session)
         # A set priority outlasts ordinary prompts, or it would mean nothing in a terminal.
         orders, into_hold = (
             session.orders,
@@ -38,6 +43,11 @@ def prompt(m: Moment, session: Session, event: Prompt) -> Welcome:
         holds.stop(m, session, refusal)
         return Welcome(refusal)
     return Welcome(advice=advice.advise(m, session, MAIN))
+
+
+def note_presence(m: Moment, session: Session) -> None:
+    if not session.caller.headless:
+        session.orders.prompted_at = m.now
 
 
 def hold(m: Moment, event: HoldByHand) -> list[str]:

@@ -16,6 +16,7 @@ from paced.core.windows import KINDS, Window, WindowName
 
 # In five-hour points, the least that a request counts for while it is out
 NEW_MODEL_PCT = 2.5  # on a model that no reading has accounted for; it shrinks with each that has
+NEW_MODEL_TIMES = 14.0  # or, until a reading has priced that model, this many times its guessed price
 HOOK_PCT = 0.5  # after a hook, which never learns what it cost
 
 USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
@@ -61,7 +62,7 @@ class Headroom:
         self.flying: list[Ticket] = []
         self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
         self._per_s = OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
-        self._doubts: dict[WindowName, float] = {}
+        self._doubts: dict[tuple[WindowName, str], float] = {}
         self._flights: dict[str, _Flights] = {}
         self._rooms: dict[Claim, list[Room]] = {}
         for ticket in () if alone else m.state.flying.values():
@@ -102,29 +103,35 @@ class Headroom:
             return 0.0
         known, unshown = self.account.rates, levels.unshown(self.account, name)
         share, total_pct, variance = pricing.share(self.account, name), 0.0, 0.0
-        if name not in self._doubts:
-            self._doubts[name] = rates.doubt(known, name, self.account.spending.requests.load)
-        caution = math.exp(RATE_DEVIATIONS * self._doubts[name])
         for model in self._flights | unshown:
             if KINDS[name].covers(model):
                 flights, landed = self._flights.get(model) or _Flights(), unshown.get(model, NO_TOKENS)
                 rate, landed_weight = rates.per_token(known, name, model), rates.weigh(known, landed)
-                unproven = (flights.count - flights.hooks + landed.requests) / (
-                    1 + known.shown.get(model, 0.0)
-                )
-                least_pct = share * (HOOK_PCT * flights.hooks + NEW_MODEL_PCT * unproven)
+                caution = math.exp(RATE_DEVIATIONS * self._doubt(name, model))
+                guess_pct = share * NEW_MODEL_PCT * (flights.count - flights.hooks + landed.requests)
+                if model not in known.covariance and flights.count > flights.hooks:
+                    guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * (flights.expected + landed_weight))
+                least_pct = share * HOOK_PCT * flights.hooks + guess_pct / (1 + known.shown.get(model, 0.0))
                 total_pct += (
                     max(least_pct, caution * rate * (flights.expected + landed_weight)) - rate * landed_weight
                 )
                 variance += rate**2 * flights.variance
         return total_pct + math.sqrt(variance)
 
+    def _doubt(self, name: WindowName, model: str) -> float:
+        if (name, model) not in self._doubts:
+            usual = self.account.spending.requests.load.get(model, pricing.FIRST_WORK)
+            self._doubts[name, model] = rates.doubt(self.account.rates, name, {model: usual})
+        return self._doubts[name, model]
+
     def _leased_pct(self, lease: Lease, name: WindowName, claim: Claim) -> float:
         agent_pct = lease.agent_pct.get(name) or pricing.agent_pct(self.account, name)
         left_pct = max(0.0, lease.agents * agent_pct - rates.points(self.account.rates, name, lease.load))
-        if claim.session in lease.members:  # the room of agents that have yet to start stays theirs
+        if (
+            claim.session in lease.members and not lease.holder
+        ):  # the room of agents that have yet to start stays theirs
             return min(left_pct, (lease.agents - len(lease.members)) * agent_pct)
-        return 0.0 if claim.session and claim.session == lease.holder else left_pct
+        return 0.0 if claim.session and claim.session in (lease.holder, *lease.members) else left_pct
 
     def need_pct(self, room: Room, claim: Claim, ticket: Ticket) -> float:
         """The room that a request needs: its upper estimate, or a cushion against the rare far dearer one.
@@ -160,11 +167,11 @@ class Headroom:
         """The hold that work will meet when it has used this room up."""
         return self.hold(room, claim, max(0.0, room.free_alone_pct) + 1e-6)
 
-    def usual_hold(self, claim: Claim) -> Hold | None:
+    def usual_hold(self, claim: Claim, model: str | None = None) -> Hold | None:
         """What would hold a usual request now."""
         needs = [
             (room, max(1e-6, pricing.request_pct(self.account, room.window.name)))
-            for room in self.rooms(claim)
+            for room in self.rooms(claim, model)
         ]
         return longest([self.hold(room, claim, need) for room, need in needs if need > room.free_alone_pct])
 

@@ -69,6 +69,11 @@ def lift_stop(session: Session) -> None:
     session.pause.stop = session.pause.stopped_at = None
 
 
+def start_afresh(session: Session) -> None:
+    lift_stop(session)
+    session.pause.earlier_grants = session.pause.grants
+
+
 def count_grant(m: Moment, session: Session) -> None:
     lift_stop(session)
     session.pause.grants, session.pause.granted_at = session.pause.grants + 1, m.now

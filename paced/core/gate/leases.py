@@ -70,14 +70,15 @@ def _held_by(m: Moment, session: Session) -> list[Lease]:
 
 
 def join(m: Moment, session: Session) -> None:
-    """A script has no session of its own, so the headless runs that start after its lease are taken for its agents."""
+    """The runs that a holder starts are its agents. A script has no session, so the next runs are taken for its own."""
     account = accounts.of_session(m, session) if m.state.leases and session.caller.headless else None
     for lease in headroom.leases(m, account) if account and not _held_by(m, session) else []:
-        if (
+        is_next = (
             lease.holder is None
             and lease.granted_at <= session.started_at
             and len(lease.members) < lease.agents
-        ):
+        )
+        if is_next or (lease.holder and lease.holder == session.caller.parent):
             lease.members.append(session.id)
             return
 

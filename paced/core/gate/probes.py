@@ -1,8 +1,11 @@
-"""A hold must not starve itself of the reading that would end it, so one request may go to fetch that reading."""
+"""A hold must not starve itself of the reading that would end it. A caller that cannot check sends a probe: one
+real request. All the probes of a window together cost at most a point."""
 
 import math
 
 from paced.core import sessions
+from paced.core.events import Tokens
+from paced.core.gate import checks
 from paced.core.gate.headroom import Room
 from paced.core.gate.holds import REASONS
 from paced.core.gate.rules import View
@@ -10,65 +13,72 @@ from paced.core.state import Account, Hold, Probes, Ticket
 from paced.core.usage import rates
 from paced.core.windows import FIVE_HOUR
 
-MOST_PCT = 1.0  # for all the probes of one window together
+MOST_PCT = 1.0
 FIRST_AFTER = 1 / 32  # of the window's length, and twice as long after each: nine minutes, or five hours
 DOUBT_PCT = 5.0  # a reading this far under the line is worth more than the estimate that is over it
 
 
-def _is_estimate(room: Room) -> bool:
-    """Whether the reading is well under the line, and only spend that no reading shows yet has filled the room."""
-    used_pct = room.window.used_pct
-    return used_pct + room.leased_pct + DOUBT_PCT <= room.line_pct and room.level_pct > used_pct + 1
+def _crossed(view: View) -> list[Room]:
+    return [room for room, need_pct in view.needs if need_pct > room.free_pct]
 
 
-def _crossed(ticket: Ticket, view: View) -> list[tuple[Room, Probes, float]]:
-    """The windows in which it does not fit, each with its probes so far and this one's expected cost."""
-    assert view.headroom
-    account, found = view.headroom.account, []
-    for room, need_pct in view.needs:
-        if need_pct > room.free_pct:
-            name, key = room.window.name, room.window.key
-            probes = old if (old := account.probes.get(name)) and old.window_key == key else Probes(key)
-            cost_pct = rates.per_token(account.rates, name, ticket.model) * ticket.price.expected
-            # Where the rates may be what is wrong, they are taken at their lowest. Otherwise at their highest.
-            doubt = rates.doubt(account.rates, name, account.spending.requests.load)
-            cost_pct *= math.exp(-2 * doubt if _is_estimate(room) else 2 * doubt)
-            found.append((room, probes, cost_pct))
-    return found
+def _so_far(account: Account, room: Room) -> Probes:
+    found = account.probes.get(room.window.name)
+    return found if found and found.window_key == room.window.key else Probes(room.window.key)
+
+
+def _with(ticket: Ticket, probes: Probes, now: float) -> Probes:
+    load = rates.combine(probes.load, {ticket.model: Tokens(input=ticket.price.expected)})
+    return Probes(probes.window_key, probes.count + 1, load, now)
 
 
 def is_due(ticket: Ticket, view: View, hold: Hold) -> bool:
     headroom, session = view.headroom, view.session
-    if (
-        not (REASONS[hold.reason].ends_with_time and headroom and view.is_gated)
-        or headroom.flying
-        or session.stop
-    ):
+    if not (headroom and view.is_gated and REASONS[hold.reason].ends_with_time) or hold.short_of == "credits":
         return False
-    crossed = _crossed(ticket, view) if sessions.brings_readings(session) else []
-    return bool(crossed) and all(
-        probes.pct + cost_pct <= MOST_PCT and _is_in_doubt(view, headroom.account, room, probes, cost_pct)
-        for room, probes, cost_pct in crossed
+    if headroom.flying or session.stop or not sessions.brings_readings(session):
+        return False
+    crossed = _crossed(view)
+    return bool(crossed) and all(_may_cross(ticket, view, headroom.account, room) for room in crossed)
+
+
+def _may_cross(ticket: Ticket, view: View, account: Account, room: Room) -> bool:
+    m, session, window, probes = view.m, view.session, room.window, _so_far(account, room)
+    if checks.can_check(m, session) and not window.kind.models:  # a check cannot see a model's own week
+        return False
+    # The reading is well under the line, and only spend that no reading shows yet has filled the room.
+    is_estimate = (
+        window.used_pct + room.leased_pct + DOUBT_PCT <= room.line_pct
+        and room.level_pct > window.used_pct + 1
     )
-
-
-def _is_in_doubt(view: View, account: Account, room: Room, probes: Probes, cost_pct: float) -> bool:
-    window = room.window
-    if window.doubts or _is_estimate(room):
+    # The rates are then what may be wrong, so they are taken at their lowest. Otherwise they are taken high.
+    doubt = rates.doubt(account.rates, window.name, account.spending.requests.load)
+    caution = math.exp(-2 * doubt if is_estimate else doubt)
+    if caution * rates.points(account.rates, window.name, _with(ticket, probes, m.now).load) > MOST_PCT:
+        return False
+    if session.account is None and "probe" in session.caller.traits and not checks.can_check(m, session):
+        return not session.pause.grants  # it may well be on another account
+    if window.doubts or is_estimate:
         return (
             probes.last_at < account.active_at
         )  # one for each reading, so probes that bring none come to an end
-    if window.name == FIVE_HOUR and (view.session.route == "hook" or window.used_pct >= 100):
-        return False  # a hook cannot price it, and past the limit it could be billed
-    # In the short window, a routine probe must not spoil a landing that is within a point of the line.
-    over_pct = room.level_pct - room.line_pct
-    spoils = window.name == FIVE_HOUR and over_pct <= MOST_PCT and over_pct + 3 * cost_pct > MOST_PCT / 2
-    wait_s = FIRST_AFTER * window.kind.length_s * 2**probes.count
-    return not spoils and view.m.now - max(window.seen_at, probes.last_at) >= wait_s
+    if window.name == FIVE_HOUR:
+        # A hook cannot price one, past the limit it could be billed, and it must not spoil a good landing.
+        own_pct = caution * rates.per_token(account.rates, window.name, ticket.model) * ticket.price.expected
+        over_pct = room.level_pct - room.line_pct
+        if (
+            ticket.route == "hook"
+            or window.used_pct >= 100
+            or MOST_PCT / 2 - 3 * own_pct < over_pct <= MOST_PCT
+        ):
+            return False
+    return (
+        m.now - max(window.seen_at, probes.last_at) >= FIRST_AFTER * window.kind.length_s * 2.0**probes.count
+    )
 
 
 def count(ticket: Ticket, view: View) -> None:
     assert view.headroom
-    for room, old, cost_pct in _crossed(ticket, view):
-        spent = Probes(old.window_key, old.count + 1, old.pct + cost_pct, view.m.now)
-        view.headroom.account.probes[room.window.name] = spent
+    account = view.headroom.account
+    for room in _crossed(view):
+        account.probes[room.window.name] = _with(ticket, _so_far(account, room), view.m.now)

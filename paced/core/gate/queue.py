@@ -9,11 +9,12 @@ from paced.core import sessions
 from paced.core.config import PRIORITIES
 from paced.core.effects import BudgetChanged, Changed, Wake
 from paced.core.events import MAIN, Admit, write_weight
-from paced.core.gate import budgets, holds, probes, rules
-from paced.core.gate.headroom import Headroom
+from paced.core.gate import budgets, checks, errands, holds, probes, rules
+from paced.core.gate.headroom import Headroom, Room
 from paced.core.outlook import line
-from paced.core.state import Agent, Hold, Mark, Moment, Price, Session, Ticket
+from paced.core.state import Account, Agent, Hold, Mark, Moment, Price, Session, Ticket
 from paced.core.usage import accounts, intake, pricing, rates
+from paced.core.windows import KINDS
 
 MAX_WAITERS = 20_000
 SILENT_S = 45.0  # a waiter asks again at least every 30 s
@@ -74,14 +75,15 @@ def enter(m: Moment, session: Session, agent: Agent, event: Admit) -> None:
     )
 
 
-def hear(m: Moment, key: str) -> Ticket:
-    """The agent has asked, and is about to have its answer."""
+def hear(m: Moment, key: str) -> tuple[Ticket, bool]:
+    """The agent has asked, and is about to have its answer. Also returns whether it is to send a check."""
     ticket = m.state.flying.get(key) or m.state.waiting[key]
     ticket.asked_at = m.now
     if key in m.state.flying and not ticket.collected:
         ticket.collected = True
         m.effects.append(Changed())
-    return ticket
+    wants_check, ticket.wants_check = ticket.wants_check, False
+    return ticket, wants_check
 
 
 def drop(m: Moment, key: str) -> Ticket | None:
@@ -112,18 +114,33 @@ def schedule(m: Moment, keys: list[str], with_queue: bool) -> None:
         if view.headroom and view.is_gated:
             ahead = () if with_queue else state.queued.values()
             view.headroom.is_blocked = (ticket.account, None) in stuck or any(
-                each.hold is rules.QUEUE
+                each.hold == rules.QUEUE
                 and each.account == ticket.account
                 and each is not ticket
                 and place(each) <= place(ticket)
                 for each in ahead
             )
-        hold = rules.judge(ticket, view)
-        ticket.is_probe = hold is not None and probes.is_due(ticket, view, hold)
-        if hold is None or ticket.is_probe:
+        hold = _decide(ticket, view)
+        if hold is None:
             _grant(key, ticket, view)
         elif _keep(m, key, ticket, view.session, hold):
             stuck.add((ticket.account, hold.budget))
+
+
+def _decide(ticket: Ticket, view: rules.View) -> Hold | None:
+    """The rules' answer, unless the request is an errand or a probe, or its session has a check to send first."""
+    m, session, hold = view.m, view.session, rules.judge(ticket, view)
+    ticket.errand_in = errands.crossed(ticket, view, hold) if hold else ()
+    if ticket.errand_in or not view.headroom:
+        return None if ticket.errand_in else hold
+    if checks.is_due(ticket, view, hold):
+        checks.ask(m, session, view.headroom.account)
+        ticket.wants_check = True
+        m.effects.append(Wake(key_of(session.id, ticket.agent)))
+    if checks.is_pending(m, session) and (hold is None or holds.REASONS[hold.reason].ends_with_time):
+        return session.pause.holds.get(ticket.agent) or Hold("queue", until_at=m.now + rules.LOOK_AGAIN_S)
+    ticket.is_probe = hold is not None and probes.is_due(ticket, view, hold)
+    return None if ticket.is_probe else hold
 
 
 def _rank(m: Moment, ticket: Ticket) -> None:
@@ -143,12 +160,21 @@ def _view(m: Moment, ticket: Ticket, headrooms: dict[str, Headroom]) -> rules.Vi
     account = accounts.ensure(m, session.caller)
     headroom = headrooms.get(account.id) or headrooms.setdefault(account.id, Headroom(m, account))
     ticket.account, ticket.price = account.id, pricing.estimate(m, account, agent, ticket)
+    rooms = headroom.rooms(claim, ticket.model)
+    may_bill = m.config.spend_credits and account.has_credits and _is_full(m, account, rooms, ticket)
     needs = [
         (room, headroom.need_pct(room, claim, ticket))
-        for room in headroom.rooms(claim, ticket.model)
-        if not sessions.may_cross(m, session, room.window.name)
+        for room in rooms
+        if not (may_bill or sessions.may_cross(m, session, room.window.name))
     ]
-    return rules.View(m, session, agent, headroom, claim, sessions.is_gated(m, session), needs)
+    return rules.View(m, session, agent, headroom, claim, sessions.is_gated(m, session), needs, may_bill)
+
+
+def _is_full(m: Moment, account: Account, rooms: list[Room], ticket: Ticket) -> bool:
+    rejected = (
+        KINDS[name].covers(ticket.model) for name, each in account.rejections.items() if m.now < each.until_at
+    )
+    return any(rejected) or any(room.window.used_pct >= 100 for room in rooms)
 
 
 def _grant(key: str, ticket: Ticket, view: rules.View) -> None:

@@ -7,15 +7,16 @@ from msgspec import Struct
 from paced.core import sessions
 from paced.core.config import Effort
 from paced.core.events import MAIN, Admit, Report, Withdraw, write_weight
-from paced.core.gate import advice, budgets, holds, leases, queue, rules
+from paced.core.gate import advice, budgets, errands, holds, leases, queue, rules
 from paced.core.gate.advice import Advice
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook.line import Claim
 from paced.core.state import Hold, Moment, Session, Ticket
-from paced.core.usage import accounts, intake, pricing, rates
+from paced.core.usage import accounts, intake, pricing, rates, service
 from paced.core.usage.intake import Spend
 
 SILENT_AGENT_S = 900.0  # longer than a tool call or a stall may last
+MAX_REFUSALS = 5  # in a row, each of which named a reset
 OWN_MEMORY = 0.4  # how far one request moves an agent's mean
 
 
@@ -24,6 +25,7 @@ class Admission(Struct, frozen=True):
     hold: Hold | None = None
     ask: bool = False  # put the question to the person
     is_long: bool = False  # it has queued for long enough to be told why
+    check: bool = False  # send a check, and then ask again
     effort_cap: Effort | None = None
     advice: tuple[Advice, ...] = ()
 
@@ -32,6 +34,7 @@ class Receipt(Struct, frozen=True):
     retry: bool = False  # ask again, and send the same request when it is granted
     advice: tuple[Advice, ...] = ()
     began_credits: bool = False
+    stop: Hold | None = None  # why a refused request is not sent again
 
 
 def spend(m: Moment, session: Session, cost_usd: float | None, but: str | None = None) -> None:
@@ -65,25 +68,30 @@ def ask(m: Moment, session: Session, event: Admit) -> None:
         queue.enter(m, session, agent, event)
 
 
+def begin_work(m: Moment, session: Session, agent_id: str) -> None:
+    agent = sessions.agent(session, agent_id)
+    agent.busy, agent.busy_at = True, m.now
+
+
 def answer(m: Moment, session: Session, event: Admit) -> Admission:
     key = queue.key_of(session.id, event.agent)
-    ticket = queue.hear(m, key)
+    ticket, wants_check = queue.hear(m, key)
     hold = ticket.hold
     if hold is None:
-        sessions.agent(session, event.agent).busy = True
+        begin_work(m, session, event.agent)
         said = advice.advise(m, session, event.agent) if event.route == "hook" else ()
         return Admission("go", effort_cap=m.config.effort_cap if ticket.budgets else None, advice=said)
     if ticket.is_final:
         queue.drop(m, key)
         return Admission("stop", hold)
     asks = session.caller.terms.at_reserve == "ask" and session.caller.attended and hold.reason == "reserve"
-    return Admission("wait", hold, asks, ticket.is_long)
+    return Admission("wait", hold, asks, ticket.is_long, wants_check)
 
 
 def report(m: Moment, session: Session, event: Report) -> Receipt:
     key, agent = queue.key_of(session.id, event.agent), sessions.agent(session, event.agent)
     if event.request and agent.reported == event.request:  # delivered twice: by socket, and by inbox
-        return Receipt(retry=event.refused and _may_retry(session, event.agent))
+        return Receipt(retry=event.refused and agent.refusals > 0)
     agent.reported = event.request
     ticket = m.state.flying.get(key)
     ticket = queue.drop(m, key) if ticket and ticket.request == event.request else None
@@ -93,13 +101,34 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
     budgets.size(m, session)
     if event.tokens:
         _remember(m, session, event, ticket, spent)
+    if ticket and (account := accounts.of_session(m, session)):
+        errands.charge(account, ticket, spent.load)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
-    retry = event.refused and _may_retry(session, event.agent)
-    if event.refused and not retry:
-        agent.refusals = 0
-        note_refusal(m, session)
+    if event.refused:
+        return _refused(m, session, event)
     said = advice.advise(m, session, event.agent) if event.continues else ()
-    return Receipt(retry, said, session.feed.on_credits and not was_on_credits)
+    return Receipt(advice=said, began_credits=session.feed.on_credits and not was_on_credits)
+
+
+def _refused(m: Moment, session: Session, event: Report) -> Receipt:
+    """Send it again if waiting can cure it, and the wait is allowed. Otherwise Claude Code shows the refusal."""
+    agent, account = session.agents[event.agent], accounts.of_session(m, session)
+    until_at, window = service.rejected_until_at(m, event.service), event.service and event.service.rejected
+    agent.refused_until_at = None if window else until_at
+    if account is None or (event.service and until_at is None):  # it is no usage limit
+        agent.refusals = 0
+        return Receipt()
+    headroom = Headroom(m, account)
+    hold = Hold("limit", window or None, until_at=until_at) if until_at else None
+    hold = hold or rules.full(headroom, Claim(), headroom.rooms(Claim(), event.model)) or Hold("retry")
+    # A main thread with a person is left to Claude Code's own auto-continue.
+    is_ours = event.agent != MAIN or session.caller.headless
+    has_tries = agent.refusals <= (MAX_REFUSALS if hold.reason == "limit" else len(rules.RETRY_WAITS_S))
+    if is_ours and has_tries and not holds.is_final(m, session, hold, m.now):
+        return Receipt(retry=True)
+    agent.refusals = 0
+    holds.stop(m, session, hold)
+    return Receipt(stop=hold)
 
 
 def _remember(m: Moment, session: Session, event: Report, ticket: Ticket | None, spent: Spend) -> None:
@@ -116,16 +145,6 @@ def _remember(m: Moment, session: Session, event: Report, ticket: Ticket | None,
     if ticket and (ticket.opening or ticket.cold_usd) and event.list_tokens:
         written = min(1.0, tokens.written * write_weight(ticket.cache_ttl_s) / event.list_tokens)
     budgets.count_request(m, session, ticket.opening if ticket else None, usd, usd * (1 - written))
-
-
-def _may_retry(session: Session, agent: str) -> bool:
-    """An interactive main thread is left to Claude Code's own auto-continue."""
-    ours = agent != MAIN or session.caller.headless
-    return (
-        ours
-        and sessions.is_subscribed(session)
-        and session.agents[agent].refusals <= len(rules.RETRY_WAITS_S)
-    )
 
 
 def note_refusal(m: Moment, session: Session) -> None:

@@ -12,7 +12,7 @@ from paced.core import sessions
 from paced.core.config import RESERVE_PCT, Priority
 from paced.core.events import Caller
 from paced.core.outlook import hours, plan
-from paced.core.state import Account, Moment
+from paced.core.state import Account, Moment, Session
 from paced.core.usage import levels, person, standing
 from paced.core.windows import FIVE_HOUR, WEEKLY_WINDOWS, Window
 
@@ -33,9 +33,13 @@ def claim_of(m: Moment, caller: Caller) -> Claim:
     """For a foreground caller this is the line of the background work that it would start."""
     session = m.state.sessions.get(caller.session or "")
     priority = sessions.priority(m, session) if session else caller.terms.priority
-    is_fixed = session is not None and sessions.may_cross(m, session, PACE)
+    is_fixed = session is not None and (sessions.may_cross(m, session, PACE) or _is_left(m, session))
     priority, terms = "idle" if priority == "idle" else "background", caller.terms
     return Claim(priority, terms.reserve_pct, is_fixed, caller.session, terms.until_at)
+
+
+def _is_left(m: Moment, session: Session) -> bool:
+    return sessions.is_left(m, session) and sessions.priority(m, session) != "foreground"
 
 
 def fixed_pct(m: Moment, claim: Claim, window: Window | None = None) -> float:

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.effects import Changed, Spent
-from paced.core.events import Load, Push, Readings, Report, Tokens
+from paced.core.events import Checked, Load, Push, Readings, Report, Service, Tokens
 from paced.core.state import Account, Mark, Moment, Session, Ticket
-from paced.core.usage import accounts, person, pricing, rates, readings
+from paced.core.usage import accounts, logins, person, pricing, rates, readings, service
 
 
 class Spend(Struct, frozen=True):
@@ -83,7 +83,7 @@ def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[S
         news = {name: r for name, r in news.items() if r.used_pct >= feed.heard.get(name, (0.0,))[0]}
     is_own = responded and session.route != "mod"
     _note_subscription(m, session, event.has_windows or bool(current), is_own)
-    account = accounts.bind(m, session, news, fresh=begun_at is not None) if news else None
+    account = logins.bind(m, session, news, begun_at) if news else None
     spent = spend(m, session, event.cost_usd, is_reported)
     if account:
         _merge(m, session, account, news, begun_at, Mark(account.spending.load), responded or event.fresh)
@@ -94,8 +94,10 @@ def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[S
 
 def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) -> Spend:
     """Take in the end of a request that the mod saw."""
+    if event.service:
+        service.set_clock(m, event.service)
     tokens, news = event.tokens, _current(m, event.readings)
-    if tokens is None:  # a failure brings new headers only if they differ
+    if tokens is None and not event.service:  # a failure has brought new headers only if they differ
         news = _unheard(session, news)
     if event.context_left_pct is not None:
         session.feed.context_left_pct = event.context_left_pct
@@ -104,19 +106,42 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
     if ticket:  # granted "after" now: the clock stepped back, so the reading's age is unknown
         begun_at = ticket.granted_at if ticket.granted_at <= m.now else None
     if news:
-        accounts.bind(m, session, news, fresh=begun_at is not None)
+        logins.bind(m, session, news, begun_at)
     growth_usd = spend(m, session, event.cost_usd, is_reported=True).usd
     usd = _request_usd(m, session, event, ticket, growth_usd) if tokens else 0.0
     account, load = accounts.of_session(m, session), {}
     if account:
         mark = (ticket and ticket.account == account.id and ticket.mark) or Mark(account.spending.load, 1)
-        if tokens:
+        if event.service:
+            _take_service(m, session, account, event.service, event.model, begun_at)
+        if tokens and not (event.service and event.service.paid_by != "plan"):
             tokens = tokens if tokens.context else rates.from_usd(usd)
             load = _charge(m, session, account, event.model or rates.DOLLARS, tokens, usd, is_request=True)
             if ticket:
                 pricing.learn(account, ticket, tokens)
-        _merge(m, session, account, news, begun_at, mark, tokens is not None)
+        _merge(m, session, account, news, begun_at, mark, tokens is not None and not event.service)
     return Spend(growth_usd, load, usd)
+
+
+def checked(m: Moment, session: Session, event: Checked) -> None:
+    if event.service is None:
+        return
+    service.set_clock(m, event.service)
+    news, begun_at = _current(m, event.readings), m.now - event.duration_s
+    # Served with no windows, it is on none. But that is no proof for a session that has had some.
+    _note_subscription(m, session, bool(news), event.service.paid_by is not None and not session.feed.heard)
+    if news:
+        account = logins.bind(m, session, news, begun_at)
+        service.take(m, account, event.service, None, begun_at)
+        _merge(m, session, account, news, begun_at, Mark(account.spending.load), answered=False)
+
+
+def _take_service(
+    m: Moment, session: Session, account: Account, said: Service, model: str | None, begun_at: float | None
+) -> None:
+    service.take(m, account, said, model, begun_at)
+    if said.paid_by:
+        session.feed.paid_by, session.feed.on_credits = said.paid_by, said.paid_by in ("credits", "fast")
 
 
 def _request_usd(
@@ -144,7 +169,7 @@ def _merge(
 ) -> None:
     feed = session.feed
     if news and answered and begun_at is not None:
-        # It was served although the window was already known to be full when the request began.
+        # No headers say who paid, but it was served although the window was already known to be full.
         feed.on_credits = any(
             reading.used_pct >= 100 and feed.heard.get(name, (0.0,))[0] >= 100
             for name, reading in news.items()
@@ -153,6 +178,7 @@ def _merge(
         feed.heard[name] = (reading.used_pct, reading.resets_at)
         readings.merge(m, account, session, name, reading, begun_at, mark)
         m.effects.append(Changed())
+    feed.read_at = m.now if news and begun_at is not None else feed.read_at
     feed.window_key = feed.window_key or readings.shortest_key(account, m.now)
 
 
@@ -174,7 +200,11 @@ def _note_subscription(m: Moment, session: Session, has_windows: bool, responded
 
 
 def _current(m: Moment, found: Readings) -> Readings:
-    return {name: reading for name, reading in found.items() if readings.is_current(name, reading, m.now)}
+    return {
+        name: each
+        for name, each in service.by_our_clock(m, found).items()
+        if readings.is_current(name, each, m.now)
+    }
 
 
 def _unheard(session: Session, found: Readings) -> Readings:

@@ -37,7 +37,8 @@ def read(
     level, known = account.levels.setdefault(name, Level(load=mark.load)), account.rates
     if not float(used_pct).is_integer():
         level.step_pct = 0.1
-    if rates.since(level.load, mark.load):
+    is_lower = used_pct < (level.read_pct or 0.0) and (begun_at or 0.0) < level.read_at
+    if is_lower or rates.since(level.load, mark.load):
         return 0.0  # a request that began later has already brought its reading
     covered = rates.since(mark.load, level.load)
     covered_pct, before_pct = rates.points(known, name, covered), level.read_pct
@@ -57,7 +58,7 @@ def read(
     )
     finer = None if finest == name else finest
     unseen_pct: float | None = 0.0
-    if level.base and begun_at is not None and begun_at - level.read_at <= GAP_S:
+    if level.base and begun_at is not None and begun_at - level.read_at <= GAP_S and used_pct < 100:
         if not finer:
             taught = rates.since(mark.load, level.base.load)
             is_explained = middle_pct - level.base_pct <= 2 * rates.points(known, name, taught) + 1
@@ -113,7 +114,8 @@ def _teach(
         stray + variance / max(own_pct, expected_pct) ** 2 <= 2 * rates.doubt(account.rates, name, load) ** 2
     )
     is_leap = own_pct > believed_pct
-    if not (is_leap or is_telling or expected_pct >= LONGEST_PCT):
+    is_clear = abs(widened) <= max(0.5, count / 4) or (widened > 0 and own_pct > expected_pct)
+    if not (is_leap or (is_clear and (is_telling or expected_pct >= LONGEST_PCT))):
         return None
     # One surprise is put down to use elsewhere. Two in a row, or one on a new model, mean that the rates are wrong.
     insist = level.surprised or any(each not in account.rates.covariance for each in (name, *load))
@@ -132,3 +134,7 @@ def restart(account: Account, name: WindowName, is_replaced: bool) -> None:
     account.levels[name] = Level(load=account.spending.load, step_pct=step_pct)
     if is_replaced:
         rates.unsettle(account.rates, [name])
+
+
+def forget(account: Account, names: list[WindowName]) -> None:
+    account.levels = {name: level for name, level in account.levels.items() if name not in names}

@@ -8,6 +8,8 @@ contradict it.
 import math
 from typing import Literal
 
+from msgspec.structs import replace
+
 from paced.core.effects import Sampled, WindowReset
 from paced.core.state import Account, Habit, Mark, Moment, Session
 from paced.core.usage import habit, levels, person
@@ -102,6 +104,7 @@ def _judge(
     if not same:
         _end(m, account, window, "replaced")
         return _start(m, account, name, reading)
+    _put_aside(m, account, window)
     m.effects.append(WindowReset(m.now, account.id, name, "drop", window.used_pct))
     window.dropped_at, window.dropped_from_pct = m.now, window.used_pct
     window.used_pct = reading.used_pct
@@ -118,11 +121,25 @@ def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> W
 
 
 def _end(m: Moment, account: Account, window: Window, cause: Literal["clock", "replaced"]) -> None:
+    if cause == "replaced":
+        _put_aside(m, account, window)
     window.closed, agents_pct = True, person.agents_used_pct(account, window, math.inf)
     habit.close(account.habits.setdefault(window.name, Habit()), window, m.now, agents_pct)
     levels.restart(account, window.name, is_replaced=cause == "replaced")
     at = min(m.now, window.ends_at)
     m.effects.append(WindowReset(at, account.id, window.name, cause, window.used_pct))
+
+
+def _put_aside(m: Moment, account: Account, window: Window) -> None:
+    kept = {name: each for name, each in account.former.items() if each.is_live(m.now)}
+    account.former_at = account.former_at if kept and m.now - account.former_at < levels.GAP_S else m.now
+    account.former = kept | {window.name: replace(window, samples=list(window.samples), doubts=0)}
+
+
+def shift(account: Account, by_s: float) -> None:
+    for window in (*account.windows.values(), *account.former.values()):
+        window.ends_at += by_s
+        window.resets_at = window.resets_at and window.resets_at + by_s
 
 
 def close_ended(m: Moment, account: Account) -> None:

@@ -5,17 +5,18 @@ import math
 from paced.core.effects import Sampled
 from paced.core.events import Snapshot
 from paced.core.state import Account, Moment, Monitor
-from paced.core.usage import accounts, readings
-from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY, Window, WindowName, same_window
+from paced.core.usage import readings
+from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY, Window, WindowName, same_window
 
 MAX_AGE_S = 1800.0
+OWN_S = 600.0
 MONITOR = "monitor"  # stands in for the account of a monitor's figures
 Windows = dict[WindowName, Window]
 
 
-def monitor_from(snapshot: Snapshot, before: Monitor | None) -> Monitor:
+def monitor_from(snapshot: Snapshot, before: Monitor | None, now: float) -> Monitor:
     """A monitor is the authority on its own figures: each write replaces the last, keeping the rate history."""
-    at, found = snapshot.updated_at, {}
+    at, found, changed_at = snapshot.updated_at, {}, {}
     for name, reading in snapshot.readings.items():
         ends_at = reading.resets_at
         if ends_at is None or ends_at <= at:  # written after that reset, so the reset did not end it
@@ -35,12 +36,14 @@ def monitor_from(snapshot: Snapshot, before: Monitor | None) -> Monitor:
         else:
             window.samples += [sample for sample in snapshot.samples if sample[0] == at][-1:]
         found[name] = window
-    return Monitor(snapshot, found)
+        is_repeat = before and old and (old.used_pct, old.resets_at) == (window.used_pct, window.resets_at)
+        changed_at[name] = before.changed_at.get(name, now) if before and is_repeat else now
+    return Monitor(snapshot, found, changed_at)
 
 
 def take_monitor(m: Moment, snapshot: Snapshot) -> None:
     before = m.state.monitor.windows if m.state.monitor else {}
-    m.state.monitor = monitor_from(snapshot, m.state.monitor)
+    m.state.monitor = monitor_from(snapshot, m.state.monitor, m.now)
     for name, window in m.state.monitor.windows.items():
         at, pct, old = window.seen_at, window.used_pct, before.get(name)
         if window.knows_reset(at) and not (old and (old.seen_at, old.used_pct) == (at, pct)):
@@ -59,24 +62,29 @@ def windows(m: Moment, account: Account | None, max_age_s: float = MAX_AGE_S) ->
         for name, window in (account.windows.items() if account else ())
         if account and readings.is_reported(account, window, m.now)
     }
+    for name, each in account.rejections.items() if account else ():
+        if m.now < each.until_at and not KINDS[name].header:
+            own[name] = Window(name, 100.0, each.until_at, each.until_at, each.at, int(each.until_at))
     monitor = m.state.monitor
-    if not monitor or m.now - monitor.snapshot.updated_at > max_age_s:
+    if not monitor or max(0.0, m.now - monitor.snapshot.updated_at) > max_age_s:
         return own
     if account and own and not _describes(m, monitor, account):
         return own
     return own | {
         name: theirs
         for name, theirs in monitor.windows.items()
-        if name not in own or _outranks(m, theirs, own[name])
+        if name not in own
+        or (monitor.changed_at.get(name, 0.0) >= own[name].seen_at and _outranks(m, theirs, own[name]))
     }
 
 
 def in_force(m: Moment, account: Account) -> list[Window]:
     """The windows that bound requests. One that has just ended stands for the empty one that comes next."""
-    known, found = windows(m, account), []
-    for name, kind in KINDS.items():
+    # A monitor's file may be stuck, or another account's. It counts only where the sessions have nothing fresh.
+    known, found = windows(m, account, MAX_AGE_S if m.older(account.active_at, OWN_S) else -1.0), []
+    for name in KINDS:
         # A monitor does not say which model its model's week is for.
-        window = account.windows.get(name) if kind.models else known.get(name)
+        window = account.windows.get(name) if name == MODEL_WEEKLY else known.get(name)
         if window and window.is_live(m.now):
             found.append(window)
         elif window and name in known and name in account.windows:
@@ -85,9 +93,9 @@ def in_force(m: Moment, account: Account) -> list[Window]:
 
 
 def _describes(m: Moment, monitor: Monitor, account: Account) -> bool:
-    ours, week = accounts.weekly_reset_at(account, m.now), monitor.windows.get(SEVEN_DAY)
-    if ours is not None and week and week.knows_reset(m.now):
-        return same_window(ours, week.ends_at)
+    ours, week = account.windows.get(SEVEN_DAY), monitor.windows.get(SEVEN_DAY)
+    if ours and ours.is_live(m.now) and week and week.knows_reset(m.now):
+        return same_window(ours.ends_at, week.ends_at)
     # Nothing says whose figures they are, so they count only where there is one account to choose from.
     return all(other is account or not live(m, other.windows) for other in m.state.accounts.values())
 

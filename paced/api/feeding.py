@@ -60,7 +60,7 @@ def push(call: Call, params: PushParams) -> Line:
         values.table(payload.get("model")),
     )
     view = replace(
-        _line_view(call.m, caller),
+        _line_view(call.m, caller, values.text(model.get("id"))),
         topic=topic,
         context_pct=None if left_pct is None else 100 - left_pct,
         model=values.text(model.get("display_name")),
@@ -78,7 +78,7 @@ def push(call: Call, params: PushParams) -> Line:
     return Line("\n".join(rows))
 
 
-def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
+def _line_view(m: Moment, caller: ev.Caller, model: str | None) -> line.LineView:
     session = m.state.sessions.get(caller.session or "")
     hold, reading = session.hold if session else None, meter.tightest(m, session) if session else None
     view = line.LineView(
@@ -91,8 +91,10 @@ def _line_view(m: Moment, caller: ev.Caller) -> line.LineView:
     account, claim = accounts.find(m, caller), claim_of(m, caller)
     live, busy = standing.live(m, standing.windows(m, account)), assess.activity(m, account)
     word = assess.verdict(m, account, claim, busy=busy).verdict
+    own = next((each for each in live.values() if each.kind.models and each.kind.covers(model)), None)
     return replace(
         view,
+        model_week=(own.kind.short, gauge) if own and (gauge := _gauge(m, own)) else None,
         five_hour=_gauge(m, live.get(FIVE_HOUR)),
         seven_day=_gauge(m, live.get(SEVEN_DAY)),
         verdict=None if word == "NO-DATA" else word,

@@ -14,9 +14,9 @@ from paced_client import api
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 account_option = click.option(
     "--account",
-    metavar="ID",
+    metavar="NAME",
     shell_complete=completing.accounts,
-    help="Another account, by the start of its id.",
+    help="Another account, by its name or the start of its id.",
 )
 
 

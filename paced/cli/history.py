@@ -16,7 +16,7 @@ from paced import times
 from paced.charts import past
 from paced.cli.asking import account_option, ask_status, json_option
 from paced.core.config import ConfigError
-from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName
+from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY, WindowName
 from paced.history import archive, database, export, pacer, ratio, report, totals
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
@@ -26,7 +26,7 @@ from paced.words.text import printable
 from paced_client import paths
 
 DAY_S = 86400
-LISTED_DAYS = {FIVE_HOUR: 14, SEVEN_DAY: 91}
+LISTED_DAYS, LISTED_WEEKS_DAYS = 14, 91
 TOTALLED_DAYS = 30
 MAX_NAMED_LINES = 20
 IMPORT_PATIENCE_S = 10.0
@@ -34,8 +34,8 @@ EMPTY = "No history yet. The daemon records it as sessions work; `--import` read
 
 # What each form takes besides its own option. None is the report on one window.
 _FORMS = {
-    None: {"--week", "--back", "--at", "--account", "--json"},
-    "--windows": {"--week", "--days", "--account", "--json"},
+    None: {"--week", "--window", "--back", "--at", "--account", "--json"},
+    "--windows": {"--week", "--window", "--days", "--account", "--json"},
     "--by": {"--days", "--account", "--json"},
     "--ratio": {"--account", "--json"},
     "--csv": {"--days", "--account"},
@@ -45,6 +45,9 @@ _FORMS = {
 
 @click.command("history")
 @click.option("--week", is_flag=True, help="The weekly window, not the five-hour one.")
+@click.option(
+    "--window", type=click.Choice(list(KINDS)), help="Any kind of window, such as a model's own week."
+)
 @click.option("--back", type=click.IntRange(0), metavar="N", help="The Nth window before the latest.")
 @click.option("--at", metavar="TIME", help="The window that was open then, such as '2026-01-31 14:00'.")
 @click.option("--by", type=click.Choice(get_args(totals.By)), help="Add up cost and points.")
@@ -61,6 +64,7 @@ _FORMS = {
 @json_option
 def command(
     week: bool,
+    window: WindowName | None,
     back: int | None,
     at: str | None,
     by: totals.By | None,
@@ -75,13 +79,14 @@ def command(
     """Show which session spent a window, and what was held."""
     flags = {"--windows": windows, "--ratio": as_ratio, "--csv": as_csv, "--week": week, "--json": as_json}
     values = {"--by": by, "--import": file, "--back": back, "--at": at, "--days": days, "--account": account}
+    values["--window"] = window
     _check([name for name in flags if flags[name]] + [name for name in values if values[name] is not None])
     status = ask_status()
     if file:
         return _import(file, status.now, as_json)
     with open_archive(status, account) as found:
         has_only_weeks = not found.windows(FIVE_HOUR) and bool(found.windows(SEVEN_DAY))
-        name: WindowName = SEVEN_DAY if week or has_only_weeks else FIVE_HOUR
+        name = window or (SEVEN_DAY if week or has_only_weeks else FIVE_HOUR)
         if as_csv:
             _export(found, status.now - days * DAY_S if days else 0.0)
         elif as_ratio:
@@ -90,23 +95,31 @@ def command(
         elif by:
             _add_up(found, by, days or TOTALLED_DAYS, status.now, as_json)
         elif windows:
-            _list(found, name, days or LISTED_DAYS[name], status.now, as_json)
+            _list(
+                found,
+                name,
+                days or (LISTED_DAYS if name == FIVE_HOUR else LISTED_WEEKS_DAYS),
+                status.now,
+                as_json,
+            )
         else:
             _describe(found, name, back, at, status, as_json)
 
 
 @contextmanager
 def open_archive(status: Status, account: str | None) -> Iterator[Archive]:
+    names = {each.id: each.name for each in status.accounts if each.id and each.name}
     try:
-        with archive.opened(paths.history_file(), account, status.account) as found:
+        with archive.opened(paths.history_file(), account, status.account, names) as found:
             yield found
     except database.HistoryError as error:
         raise _failure(error) from None
 
 
 def which_account(found: Archive) -> str:
-    others = ", ".join(each for each in found.accounts if each != found.account)
-    return printable(f"This is account {found.account}. `--account` shows another: {others}.")
+    others = ", ".join(found.names.get(each, each) for each in found.accounts if each != found.account)
+    own = found.names.get(found.account or "", found.account)
+    return printable(f"This is account {own}. `--account` shows another: {others}.")
 
 
 def _failure(error: database.HistoryError) -> click.ClickException:
@@ -121,8 +134,9 @@ def _check(given: list[str]) -> None:
             raise click.UsageError(
                 f"{name} does not go with {form}" if form else f"{name} needs --by, --windows or --csv"
             )
-    if "--back" in given and "--at" in given:
-        raise click.UsageError("give --back or --at, not both")
+    for pair in (("--back", "--at"), ("--week", "--window")):
+        if set(pair) <= set(given):
+            raise click.UsageError(f"give {' or '.join(pair)}, not both")
 
 
 def _answer(found: Archive, facts: dict[str, object], lines: Iterable[Text], as_json: bool) -> None:

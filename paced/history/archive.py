@@ -93,9 +93,12 @@ class PastHold:
 
 
 class Archive:
-    def __init__(self, db: sqlite3.Connection, chosen: str | None, usual: str | None) -> None:
-        """The account whose id starts with `chosen`, else `usual`, else the most recently active."""
-        self._db = db
+    def __init__(
+        self, db: sqlite3.Connection, chosen: str | None, usual: str | None, names: dict[str, str]
+    ) -> None:
+        """The account that is named, or whose id starts, with `chosen`, else `usual`, else the most recently active."""
+        self._db, self.names = db, names
+        chosen = next((key for key in names if names[key] == chosen), chosen)
         by_account: dict[str, list[Part]] = {}
         columns = ", ".join(Part._fields)
         for row in db.execute(f"SELECT {columns} FROM windows ORDER BY last_at DESC"):
@@ -226,7 +229,9 @@ class Archive:
 
 
 @contextmanager
-def opened(path: str, chosen: str | None = None, usual: str | None = None) -> Iterator[Archive]:
+def opened(
+    path: str, chosen: str | None = None, usual: str | None = None, names: dict[str, str] | None = None
+) -> Iterator[Archive]:
     """Raises HistoryError. With no file, the archive is empty."""
     with database.explained(path):
         db = database.open_to_read(path)
@@ -234,7 +239,7 @@ def opened(path: str, chosen: str | None = None, usual: str | None = None) -> It
         db = sqlite3.connect(":memory:")
         db.executescript(";".join(database.SCHEMA))
     with database.sqlite_explained(path), closing(db):
-        yield Archive(db, chosen, usual)
+        yield Archive(db, chosen, usual, names or {})
 
 
 def _host(guest: str, by_account: dict[str, list[Part]]) -> str | None:

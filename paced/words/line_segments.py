@@ -90,10 +90,16 @@ class Segments:
         if name == "five_hour":
             return self._window("5h", self._view.five_hour, tier)
         if name == "seven_day":
-            return self._window("7d", self._view.seven_day, tier)
+            return self._weeks(tier)
         if name == "pacing":
             return self._pacing(tier)
         return self._context(tier) if name == "context" else self._model(tier)
+
+    def _weeks(self, tier: Tier) -> Piece:
+        weeks = [each for each in (("7d", self._view.seven_day), self._view.model_week) if each and each[1]]
+        if tier == "minimal":
+            weeks = sorted(weeks, key=lambda each: each[1].used_pct if each[1] else 0)[-1:]
+        return join(self.separator(tier), *(self._window(label, gauge, tier) for label, gauge in weeks))
 
     def _window(self, label: str, gauge: Gauge | None, tier: Tier) -> Piece:
         if gauge is None:

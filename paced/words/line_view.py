@@ -14,6 +14,7 @@ class LineView(Struct, frozen=True):
     topic: str | None = None
     five_hour: Gauge | None = None
     seven_day: Gauge | None = None
+    model_week: tuple[str, Gauge] | None = None  # of the session's own model, with its short name
     context_pct: float | None = None
     model: str | None = None
     effort: str | None = None

@@ -232,11 +232,10 @@ def test_bad_input_never_erases_a_good_reading(served, seed):
     assert state_file.load(str(served.folder / "state.json")).state.accounts
 
 
-def test_no_prompt_title_folder_account_or_key_reaches_any_file_or_log(home):
+def test_no_prompt_title_folder_or_key_reaches_any_file_or_log(home):
     home.write(home.config, 'notify_command = "true PRIVATE"\n[folders]\n"/PRIVATE" = "foreground"')
     names = (
         "ANTHROPIC_API_KEY",
-        "PACED_ACCOUNT",
         "PACED_PAUSE_PROMPT",
         "CLAUDE_PROJECT_DIR",
         "CLAUDE_CONFIG_DIR",

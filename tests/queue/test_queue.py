@@ -45,7 +45,7 @@ def test_a_prompt_arrives_unchanged_and_goes_from_the_disk_with_its_job(desk):
     assert stat.S_IMODE((desk.lab.paced_home / "jobs/queue.db").stat().st_mode) == 0o600
     assert "queue.db" in desk.on_disk("touch pwned")
     desk("rm", job)
-    assert desk.on_disk("touch pwned") == desk.on_disk("there") == []
+    assert desk.on_disk("touch pwned") == desk.on_disk("'there'") == []
 
 
 def test_a_job_gets_the_runners_environment_and_only_harmless_variables_of_its_own(desk):

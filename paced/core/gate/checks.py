@@ -4,7 +4,7 @@ from paced.core.gate import rules
 from paced.core.gate.headroom import Headroom
 from paced.core.gate.holds import REASONS
 from paced.core.gate.rules import View
-from paced.core.state import Account, Hold, Moment, Session, Ticket
+from paced.core.state import Account, Checks, Hold, Moment, Session, Ticket
 from paced.core.usage import accounts, levels, rates
 from paced.core.usage.readings import WELL_BELOW_PCT
 
@@ -19,8 +19,7 @@ def can_check(m: Moment, session: Session) -> bool:
 
 
 def is_pending(m: Moment, session: Session) -> bool:
-    asked_at, answered_at = session.checks.asked_at, session.checks.answered_at
-    return not m.older(asked_at, PATIENCE_S) and (answered_at is None or answered_at < (asked_at or 0.0))
+    return session.checks.answered_at is None and not m.older(session.checks.asked_at, PATIENCE_S)
 
 
 def is_due(ticket: Ticket, view: View, hold: Hold | None) -> bool:
@@ -85,14 +84,14 @@ def _is_in_doubt(view: View, account: Account, hold: Hold) -> bool:
         return m.older(rejection.at, AFTER_REFUSAL_S * view.agent.refusals**3)
     if view.headroom and not view.headroom.flying and window and not window.kind.models:
         unshown_pct = rates.points(account.rates, name, levels.unshown(account, name))
-        if unshown_pct >= 1 and account.checked_at <= account.active_at:
+        if unshown_pct >= 1 and is_new:
             return True
     every_s = LONG_EVERY_S if m.older(view.session.pause.held_at or m.now, LONG_HOLD_S) else EVERY_S
     return m.older(account.active_at, every_s) and m.older(account.checked_at, every_s)
 
 
 def ask(m: Moment, session: Session, account: Account) -> None:
-    session.checks.asked_at = account.checked_at = m.now
+    session.checks, account.checked_at = Checks(asked_at=m.now), m.now
 
 
 def answered(m: Moment, session: Session) -> None:

@@ -1,0 +1,141 @@
+"""Checks, errands and logins, against a service that answers in headers."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from tests.core.desk import HEADLESS, Desk, R, W, _iso
+
+CAN_CHECK = ["probe", "check", "headers"]
+CHECK_PCT = 0.0005
+
+
+@dataclass
+class Login:
+    five_hour: float
+    week: float = 30
+    resets_at: float = R
+    week_resets_at: float = W
+    requests: int = 0
+    checks: int = 0
+
+    def serve(self, pct):
+        self.five_hour += pct
+        self.week += pct / 9
+        windows = [("five_hour", "5h", self.five_hour, self.resets_at)]
+        windows += [("seven_day", "7d", self.week, self.week_resets_at)]
+        headers = {}
+        for _, short, used, reset in windows:
+            headers[f"anthropic-ratelimit-unified-{short}-utilization"] = str(int(used) / 100)
+            headers[f"anthropic-ratelimit-unified-{short}-reset"] = str(int(reset))
+        limits = [
+            {"kind": name, "percentUsed": int(used), "resetsAt": _iso(at)} for name, _, used, at in windows
+        ]
+        return {"status": 200, "headers": headers}, limits
+
+
+def send(desk, session, login, traits=CAN_CHECK, env=HEADLESS, pct=0.1):
+    """One request as the mod makes it. Returns whether it went."""
+    about = {"session": session, "traits": traits}
+    for _ in range(4):
+        answer = desk.ask(session, env=env, traits=traits, model="m")
+        if not answer.get("check"):
+            break
+        desk.now += 0.5
+        login.checks += 1
+        desk.call("checked", env, **about, response=login.serve(CHECK_PCT)[0], duration_s=0.5)
+    if answer["action"] != "go":
+        return False
+    desk.now += 2
+    login.requests += 1
+    desk.costs[session] += pct
+    response, limits = login.serve(pct)
+    usage = {"cost": {"usd": desk.costs[session]}, "rateLimits": limits}
+    facts = {"model": "m", "tokens": {"output_tokens": pct * 1e4}, "response": response, "duration_s": 2}
+    desk.call("report", env, **about, request=desk.request, usage=usage, **facts)
+    return True
+
+
+def run_once(desk, session, login, **more):
+    went = send(desk, session, login, **more)
+    desk.call("end", more.get("env", HEADLESS), session=session)
+    desk.now += 1
+    return went
+
+
+@pytest.mark.parametrize(
+    ("traits", "most_pct"),
+    [(CAN_CHECK, 91), (["probe"], 91.5), ([*CAN_CHECK, "terminal"], 94.5), (["probe", "terminal"], 95)],
+)
+def test_a_thousand_short_runs_in_a_loop_leave_the_reserve(traits, most_pct):
+    desk, login = Desk(), Login(80)
+    went = [run_once(desk, f"s{number}", login, traits=traits) for number in range(1000)]
+    assert all(went[:80]) and not any(went[200:])
+    assert 88 <= login.five_hour <= most_pct
+    assert len(desk.call("status")["sessions"]) <= 10
+
+
+def test_an_errand_goes_past_the_line_for_three_requests():
+    desk, login = Desk(), Login(92)
+    run_once(desk, "first", login)
+    assert [send(desk, "errand", login, [*CAN_CHECK, "terminal"]) for _ in range(4)] == [True] * 3 + [False]
+
+
+def test_a_run_with_a_priority_is_no_errand():
+    desk, login = Desk(), Login(92)
+    run_once(desk, "first", login)
+    assert not send(desk, "job", login, [*CAN_CHECK, "terminal"], HEADLESS | {"PACED_PRIORITY": "background"})
+
+
+@pytest.mark.parametrize("week_resets_at", [W, W + 86400])
+def test_two_logins_in_one_folder_take_turns_and_only_the_full_one_is_held(week_resets_at):
+    desk, full, empty = Desk(), Login(95, 60), Login(3, 5, R + 3000, week_resets_at)
+    run_once(desk, "first", full)
+    for turn in range(5):
+        assert run_once(desk, f"b{turn}", empty)
+        assert not run_once(desk, f"a{turn}", full)
+    assert full.requests == 1
+    assert len(desk.call("status")["accounts"]) == 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"five_hour": 0, "week": 0},
+        {"five_hour": 0, "week": 0, "resets_at": R + 3 * 3600, "week_resets_at": W + 3 * 86400},
+        {"week_resets_at": W - 86400},
+        {"resets_at": R + 3600},
+    ],
+)
+def test_an_account_stays_one_whatever_the_provider_does_to_its_windows(change):
+    desk, login = Desk(), Login(40)
+    for number in range(5):
+        run_once(desk, f"s{number}", login)
+    before = desk.call("status")["account"]
+    vars(login).update(change)
+    assert all(run_once(desk, f"t{number}", login) for number in range(5))
+    status = desk.call("status")
+    assert [each["id"] for each in status["accounts"]] == [before]
+    assert status["windows"]["five_hour"]["used_pct"] == int(login.five_hour)
+    assert status["windows"]["seven_day"]["resets_at"] == login.week_resets_at
+
+
+def test_one_check_in_ten_minutes_serves_every_held_session():
+    desk, login = Desk(), Login(92)
+    run_once(desk, "first", login)
+    held = [f"s{number}" for number in range(8)]
+    assert not any(send(desk, each, login) for each in held)
+    login.checks, ends_at = 0, desk.now + 3600
+    while desk.now < ends_at:
+        desk.now += 20
+        assert not any(send(desk, each, login) for each in held)
+    assert 5 <= login.checks <= 7
+
+
+def test_pools_whose_names_differ_late_are_two():
+    desk, names = Desk(), ["p" * 64 + "a", "p" * 64 + "b"]
+    desk.respond("meter", 5)
+    for name, spec in zip(names, ("$1", "$2"), strict=True):
+        desk.call("budget", spec=spec, pool=name)
+    desk.work("A", 5, env=HEADLESS | {"PACED_POOL": names[1]})
+    assert sorted(each["spent_usd"] for each in desk.call("status")["pools"]) == [0, pytest.approx(0.1)]

@@ -6,9 +6,13 @@ from collections import defaultdict
 
 import pytest
 
-from paced.simulate import workload
+from paced.core.events import Tokens
+from paced.core.gate import starts
+from paced.core.state import Rates
+from paced.core.usage import rates
+from paced.simulate import people, weeks, workload
 from paced.simulate.scenario import Scenario, fleets
-from tests.core.backlog_world import BacklogWorld
+from tests.core.backlog_world import BacklogWorld, Runner
 from tests.core.desk import HEADLESS, START, Desk, R
 from tests.test_simulation import WORKLOADS
 
@@ -89,7 +93,8 @@ def test_an_old_reading_does_not_hold_the_queue_unchecked():
 def test_more_run_at_once_only_when_the_backlog_would_leave_quota_to_expire():
     slow = {"past": [cost(5, worked_s=HOUR)], "waiting": 100}
     assert ask(at(0, (70, START + 4 * 86400)), **slow)["at_once"] == 2
-    assert ask(at(0, (70, START + 8 * HOUR)), **slow)["at_once"] == 6  # 40 jobs of an hour, in under 8
+    assert ask(at(60, (70, START + 8 * HOUR)), **slow)["at_once"] == 6  # 40 jobs of an hour, in under 8
+    assert ask(at(25, (70, START + 8 * HOUR)), **slow)["at_once"] == 7  # 13 in this window's last 2
     assert ask(at(0, (70, START + 8 * HOUR)), **slow | {"waiting": 6})["at_once"] == 2
     assert ask(at(0, (70, START + 8 * HOUR), jobs_at_once=1), **slow)["at_once"] == 1
 
@@ -161,3 +166,41 @@ def test_the_queue_finishes_twice_as_many_recorded_jobs_as_starting_them_all_at_
                 sessions[path, owner, session] += task
     queued, at_once = finished_by_the_first_reset(list(sessions.values()), range(100, 130))
     assert queued >= 2 * at_once > 0
+
+
+def week_score(persons, ratio, count):
+    """An endless queue beside each person, for that many weeks after two alone."""
+    backlog = weeks.Backlog(agents=starts.MOST_AT_ONCE)
+    trials = [weeks.Trial(each, ratio, weeks=min(count, each.weeks - 2), backlog=backlog) for each in persons]
+    alone, shared = (
+        weeks.total([weeks.run(trial, govern) for trial in trials])
+        for govern in (None, lambda meter: Runner(meter, backlog))
+    )
+    print(ratio, found := weeks.score(alone, shared))
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not WORKLOADS.exists(), reason="the recorded requests are not in ../shared")
+@pytest.mark.parametrize("ratio", [0.116, 0.22, None])
+def test_a_long_backlog_keeps_the_figures_of_idle_work(ratio):
+    persons = []
+    for name, owner in ("b2", "e1", "f1"):
+        with (WORKLOADS / f"requests_{name}.csv").open("rb") as file:
+            tasks = workload.read(file)
+        persons += [people.recorded(tasks, owner, busy_pct) for busy_pct in (50, 85)]
+    found = week_score(persons, ratio, 20)
+    assert found.lost <= 0.01 and found.taken >= 0.94 and (ratio is None or found.roomy >= 0.95)
+
+
+def test_a_surprise_in_the_five_hour_window_leaves_its_ratio_to_the_week_alone():
+    known, load = Rates(), {"claude-opus-5": Tokens(output=10_000)}
+    for _ in range(30):
+        rates.learn(known, "five_hour", load, 1.0, 0.01, 0.01, True)
+    before = rates.points(known, "seven_day", load) / rates.points(known, "five_hour", load)
+    rates.learn(known, "five_hour", load, 4.0, 0.01, 0.01, True)
+    assert rates.points(known, "five_hour", load) > 3
+    assert rates.points(known, "seven_day", load) / rates.points(known, "five_hour", load) == pytest.approx(
+        before, rel=0.1
+    )

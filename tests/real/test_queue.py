@@ -128,7 +128,7 @@ def test_with_room_for_twelve_requests_one_of_two_jobs_of_nine_finishes(lab, des
 
 def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_one(lab, desk):
     heard = lab.root / "heard"
-    set_up(lab, f"notify_command = 'echo $PACED_EVENT $PACED_DETAIL $PACED_JOB >> {heard}'")
+    set_up(lab, f"jobs_at_once = 1\nnotify_command = 'echo $PACED_EVENT $PACED_DETAIL $PACED_JOB >> {heard}'")
 
     def step(request):
         if request.step == 1:

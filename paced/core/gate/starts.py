@@ -14,21 +14,19 @@ from paced.core.gate import headroom
 from paced.core.gate.headroom import Headroom, Room
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
+from paced.core.outlook.week import room_by
 from paced.core.state import Account, Hold, Moment
 from paced.core.usage import accounts, pricing
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 
 AT_ONCE, MOST_AT_ONCE = 2, 8
 LIKELY = 0.6  # a job is taken to cost more than this share of past jobs did
-FIRST_JOB_PCT, FIRST_JOB_REQUESTS = (
-    20.0,
-    40,
-)  # before any job has finished: the more of these, in five-hour points
-FIRST_JOB_S = 900.0
+# Until a job has finished, one is taken to cost the more of these: five-hour points, or usual requests.
+FIRST_JOB_PCT, FIRST_JOB_REQUESTS = 20.0, 40
 SETTLE_REQUESTS, SETTLE_S = 3, 10.0
 MOST_NEED = 0.5  # of a window's line: a larger job would otherwise never start
-MOST_WEEK_NEED_PCT = 2.0
-HURRY_PCT = 25.0  # five-hour points in each window that is left of the week
+MOST_WEEK_NEED_PCT = 2.0  # the week's line rises in lumps, and a job may span several
+LEISURELY_PCT = 25.0  # of each five-hour window that is left of the week
 LOOK_AFTER_S = 1800.0
 RETRY_AFTER_S, MOST_DOUBLINGS = 600.0, 5
 
@@ -78,10 +76,8 @@ class Planner:
     def __init__(self, m: Moment, caller: Caller, backlog: Backlog) -> None:
         self._m, self._backlog = m, backlog
         self._account: Account | None = None if caller.api_key else accounts.find(m, caller)
-        self._is_foreground = caller.terms.priority == "foreground"
-        self._claim = (
-            Claim(reserve_pct=0.0, is_fixed=True) if self._is_foreground else line.claim_of(m, caller)
-        )
+        is_foreground = caller.terms.priority == "foreground"
+        self._claim = Claim(reserve_pct=0.0, is_fixed=True) if is_foreground else line.claim_of(m, caller)
         self._headroom = Headroom(m, self._account) if self._account else None
         self._rooms = self._headroom.rooms(self._claim) if self._headroom else []
         self._week = next(
@@ -148,10 +144,20 @@ class Planner:
         if not backlog.running and (backlog.started or not backlog.past or self._is_expiring()):
             return request_pct
         most_pct = MOST_WEEK_NEED_PCT if name == SEVEN_DAY else MOST_NEED * room.line_pct
-        own_pct = max(
-            request_pct, min(most_pct, self._rest_pct(name)) if backlog.past else self._rest_pct(name)
-        )
-        return own_pct + sum(self._rest_pct(name, each.pts.get(name, 0.0)) for each in backlog.running)
+        own_pct = min(most_pct, self._rest_pct(name)) if backlog.past else self._rest_pct(name)
+        rests = [self._rest_pct(name, each.pts.get(name, 0.0)) for each in backlog.running]
+        # If the window ends before a job could finish anyway, any room that the others have no time for is lost.
+        in_time_pct = self._in_time_pct(room) if self._is_expiring() else math.inf
+        own_pct = own_pct if self._rest_pct(name) <= in_time_pct else 0.0
+        return max(request_pct, own_pct) + sum(min(each, in_time_pct) for each in rests)
+
+    def _in_time_pct(self, room: Room) -> float:
+        """What one job after another would spend of this window before it ends, at the pace of past jobs."""
+        past, name = self._backlog.past, room.window.name
+        if not past:
+            return math.inf
+        left_s = min(room.window.ends_at - self._m.now, LENGTH_S[name])
+        return self._mean_pct(name) * max(1.0, left_s) / max(1.0, fmean(each.worked_s for each in past))
 
     # Why it may have to wait
 
@@ -192,7 +198,7 @@ class Planner:
         """
         started = self._backlog.started
         room = next((each for each in self._rooms if each.window.name == hold.window), None)
-        if room is None or room.window.used_pct < line.fixed_pct(self._m, self._claim) - 1:
+        if room is None or room.window.used_pct < line.fixed_pct(self._m, self._claim, room.window) - 1:
             return False
         if started and started.held_at:
             return self._m.older(max(room.window.seen_at, started.held_at), LENGTH_S[FIVE_HOUR])
@@ -213,10 +219,7 @@ class Planner:
         m, name, ends_at = self._m, room.window.name, self._week.window.ends_at
         rest_pct = sum(self._rest_pct(name, each.pts.get(name, 0.0)) for each in self._backlog.running)
         if name == SEVEN_DAY:
-            at_the_end = Moment(m.state, m.config, max(m.now, ends_at - 1))
-            return (
-                line.line_pct(at_the_end, self._account, room.window, self._claim) - room.level_pct - rest_pct
-            )
+            return room_by(m, self._account, room.window, self._claim, ends_at) - rest_pct
         later = math.ceil(
             max(0.0, ends_at - min(room.window.ends_at, m.now + LENGTH_S[name])) / LENGTH_S[name]
         )
@@ -228,22 +231,26 @@ class Planner:
         if not (self._week and self._account):
             return False
         windows_left = (self._week.window.ends_at - self._m.now) / LENGTH_S[FIVE_HOUR]
-        leisurely_pct = windows_left * HURRY_PCT * pricing.share(self._account, SEVEN_DAY)
+        leisurely_pct = windows_left * LEISURELY_PCT * pricing.share(self._account, SEVEN_DAY)
         wanted_pct = min(self._spare_pct(self._week), self._backlog.waiting * self._mean_pct(SEVEN_DAY))
         return windows_left <= 1 or wanted_pct > leisurely_pct
 
     def _at_once(self) -> int:
-        """More than usual, if at the pace of past jobs the week's spare points would otherwise expire."""
+        """More than usual, if at the pace of past jobs spare points would otherwise expire."""
         m, week, past = self._m, self._week, self._backlog.past
         if m.config.jobs_at_once:
             return m.config.jobs_at_once
         if not (week and past):
             return AT_ONCE
-        mean_pct, mean_s = self._mean_pct(SEVEN_DAY), max(1.0, fmean(each.worked_s for each in past))
-        jobs = min(self._backlog.waiting, self._spare_pct(week) / mean_pct) + len(self._backlog.running)
-        return max(
-            AT_ONCE, min(MOST_AT_ONCE, math.ceil(jobs * mean_s / max(1.0, week.window.ends_at - m.now)))
+        spare = [(week, self._spare_pct(week))]
+        spare += [
+            (room, room.free_alone_pct) for room in self._rooms if self._is_expiring() and room is not week
+        ]
+        jobs = self._backlog.waiting + len(self._backlog.running)
+        wanted = max(
+            min(pct, jobs * self._mean_pct(room.window.name)) / self._in_time_pct(room) for room, pct in spare
         )
+        return max(AT_ONCE, min(MOST_AT_ONCE, math.ceil(wanted)))
 
     def _fits_at(self, room: Room, need_pct: float) -> float:
         assert self._headroom

@@ -137,7 +137,8 @@ def learn(
     if is_surprise and not insist:
         return False
     if is_surprise:
-        for term in shares.keys() & {window, *load}:
+        # Not the finest window's own factor: that would change its ratio to the week, on no evidence of the week's.
+        for term in shares.keys() & {drifting, *load}:
             table[term][term] += shift**2
         pull, prior = pulls()
         shift, noise = _fit(expected_pct, prior, rise_pct, variance, stray)

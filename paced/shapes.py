@@ -112,6 +112,60 @@ class Rates(Struct):
     usd_per_cached_token: float | None = None  # a token read from the cache, on the same model
 
 
+class LineStep(Struct):
+    from_at: float
+    line_pct: float
+
+
+class PlanSample(Struct):
+    at: float
+    used_pct: float
+    own_pct: float
+
+
+class WeekView(Struct):
+    """A weekly window under the plan. The line is that of background work."""
+
+    line: Literal["moving", "fixed", "nobody"]  # "nobody": fixed, as there is no person to plan for
+    own_pct: float  # the person's part of what is used
+    agents_pct: float
+    need_pct: float  # what the person is expected to use until the reset
+    spare_pct: float  # what that leaves for agents
+    tonight_pct: float  # what they may use until 08:00
+    reserve_pct: float  # now
+    line_pct: float  # now, with the daily points
+    steps: list[LineStep]  # from now on, without them
+
+
+class PlanDay(Struct):
+    """A local day's points. The lines are those at its end, and null once it is over."""
+
+    from_at: float
+    to_at: float
+    own_pct: float
+    agents_pct: float
+    need_pct: float
+    room_pct: float  # what background work may use, if it has used what it might before
+    line_pct: float | None
+    idle_line_pct: float | None
+
+
+class WeekPlan(Struct):
+    used_pct: float
+    resets_at: float
+    week: WeekView
+    days: list[PlanDay]
+    curve: list[PlanSample]
+
+
+class PlanAnswer(Struct):
+    source: Source
+    source_note: str | None
+    now: float
+    account: str | None
+    weeks: dict[WindowName, WeekPlan]
+
+
 class AccountView(Struct):
     id: str
     verdict: Word
@@ -122,6 +176,10 @@ class AccountView(Struct):
     held: int
     leased_agents: int
     name: str | None = None  # PACED_ACCOUNT
+    cause: str | None = None  # why the verdict is not GO
+    is_ahead: bool = False  # the week is well ahead of its pace
+    hold: HoldView | None = None  # what would hold background work now
+    weeks: dict[WindowName, WeekView] = {}
 
 
 class SessionView(Struct):
@@ -269,7 +327,7 @@ class NextJob(Struct):
 class Notice(Struct):
     seq: int
     at: float
-    kind: Literal["verdict", "hold", "release", "stop", "reset", "job"]
+    kind: Literal["verdict", "hold", "release", "stop", "reset", "job", "forecast"]
     text: str
     account: str | None = None
     session: str | None = None

@@ -23,9 +23,12 @@ def test_the_mods_answer_types_are_what_the_method_table_gives():
 
 def test_the_readmes_demo_is_real_output():
     done = subprocess.run(
-        [sys.executable, "-m", "paced", "simulate"], capture_output=True, text=True, timeout=100
+        [sys.executable, "-m", "paced", "simulate", "--weeks", "4"],
+        capture_output=True,
+        text=True,
+        timeout=100,
     )
-    assert f"$ paced simulate\n{done.stdout}```" in (ROOT / "README.md").read_text()
+    assert f"$ paced simulate --weeks 4\n{done.stdout}```" in (ROOT / "README.md").read_text()
 
 
 def anchors(page):

@@ -111,10 +111,10 @@ def test_it_follows_a_resize_and_gives_the_terminal_back(home, ending):
     child = subprocess.Popen([sys.executable, "-m", "paced", "top"], env=env, stdin=inner, stdout=inner)
     try:
         wait_until(lambda: see("q quits"), "a frame")
-        assert termios.tcgetattr(inner) != before and not see("policy")
-        resize(70)
+        assert termios.tcgetattr(inner) != before and not see("week spare")
+        resize(90)
         child.send_signal(signal.SIGWINCH)
-        wait_until(lambda: see("policy"), "a wider frame")
+        wait_until(lambda: see("week spare"), "a wider frame")
         os.write(outer, b"q") if ending == "q" else child.send_signal(ending)
         wait_until(lambda: see(LEAVE_SCREEN) and see(SHOW_CURSOR), "the screen to be restored")
         assert child.wait(DEADLINE_S) == 0

@@ -82,7 +82,11 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
         live = {
             name: each for name, each in live.items() if each.kind.covers(model) or not _is_own(account, name)
         }
-    decided = policy.decide(m, live, context_left_pct, params.task_size, max_age_s)
+    is_gated = sessions.is_gated(m, session) if session else caller.terms.priority in ("background", "idle")
+    weeks_left = {}
+    if account and not call.is_lone_file:
+        weeks_left = assess.weeks_left(m, account, live, claim_of(m, caller) if is_gated else None)
+    decided = policy.decide(m, live, context_left_pct, params.task_size, max_age_s, weeks_left)
     others = [each for each in assess.working(m, account) if each is not session]
     if account and live:
         decided = assess.share_out(m, decided, account, claim_of(m, caller), others)
@@ -134,7 +138,8 @@ def get_verdict(call: Call, params: VerdictParams) -> VerdictAnswer:
     max_age_s, busy = math.inf if params.max_age_s is None else params.max_age_s, assess.activity(m, account)
     live = standing.live(m, standing.windows(m, account, max_age_s))
     forecasts = assess.forecasts(m, account, live, busy)
-    decided = assess.verdict(m, account, None if call.is_lone_file else claim_of(m, caller), max_age_s, busy)
+    claim = None if call.is_lone_file else claim_of(m, caller)
+    decided = assess.verdict(m, account, claim, max_age_s, busy, has_history=not call.is_lone_file)
     found, week, zone = decided.five_hour, decided.week, params.env.get("TZ")
     five_hour = None
     if found and found.cause == "reset":
@@ -164,8 +169,9 @@ def get_verdict(call: Call, params: VerdictParams) -> VerdictAnswer:
 def get_status(call: Call, params: Params) -> Status:
     """Every account, session and pool."""
     m, (caller, speaker) = call.m, call.identify(params)
-    every = views.all_accounts(m)
-    own = views.account(m, accounts.find(m, caller)) if params.env or not every else every[0]
+    every, found = views.all_accounts(m, params.env), accounts.find(m, caller)
+    own = next((each for each in every if not params.env or (found and each.id == found.id)), None)
+    own = own or views.account(m, found, params.env)
     return Status(
         source=call.source,
         source_note=call.source_note,

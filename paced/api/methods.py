@@ -67,6 +67,7 @@ _HANDLERS = {
     "status": "asking.get_status",
     "policy": "asking.get_policy",
     "verdict": "asking.get_verdict",
+    "plan": "planning.get_plan",
     "watch": "asking.watch",
     "acquire": "steering.acquire",
     "end_lease": "steering.end_lease",

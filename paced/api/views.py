@@ -1,7 +1,9 @@
 """The state, as the methods show it."""
 
 from collections import Counter
+from collections.abc import Mapping
 
+from paced.api import planning
 from paced.claude import payloads
 from paced.core import assess, sessions
 from paced.core.gate import budgets, headroom, meter
@@ -14,6 +16,7 @@ from paced.core.usage import accounts, intake, pricing, rates, standing
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 from paced.shapes import AccountView, BudgetView, HoldView, Rates, SessionView, WindowView, WindowViews
 from paced.words import budget as budget_text
+from paced.words import verdict as verdict_text
 from paced.words.notices import Speaker, resume_command
 from paced.words.text import printable
 
@@ -31,27 +34,40 @@ def windows(
     return views
 
 
-def account(m: Moment, found: Account | None) -> AccountView:
+def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> AccountView:
     busy, live = assess.activity(m, found), standing.live(m, standing.windows(m, found))
     forecasts = assess.forecasts(m, found, live, busy)
+    known = found or Account("")
+    verdict, weeks_left = (
+        assess.verdict(m, found, Claim(), busy=busy),
+        assess.weeks_left(m, known, live, None),
+    )
+    hold = verdict.hold
     return AccountView(
         id=found.id if found else "monitor",
-        verdict=assess.verdict(m, found, Claim(), busy=busy).verdict,
-        mode=policy.decide(m, live, None, "medium", standing.MAX_AGE_S).mode,
+        verdict=verdict.verdict,
+        mode=policy.decide(m, live, None, "medium", standing.MAX_AGE_S, weeks_left).mode,
         windows=windows(m, live, forecasts, standing.MAX_AGE_S),
         rates=_rates(m, found) if found else Rates(),
         working=busy.working,
         name=found.label if found else None,
         held=busy.held,
         leased_agents=sum(each.agents for each in headroom.leases(m, found)) if found else 0,
+        cause=verdict_text.cause(verdict),
+        is_ahead=verdict.week is not None and verdict.week.cause == "ahead",
+        hold=HoldView(hold.reason, hold.window, hold.until_at, Speaker(m, env).why(hold)) if hold else None,
+        weeks={
+            name: planning.view(m, known, each, env.get("TZ"))
+            for name, each in planning.weeks(m, found).items()
+        },
     )
 
 
-def all_accounts(m: Moment) -> list[AccountView]:
+def all_accounts(m: Moment, env: Mapping[str, str] = {}) -> list[AccountView]:
     """Those with a window that has not ended, the most recently active first."""
     found = sorted(m.state.accounts.values(), key=lambda each: -each.active_at)
-    views = [account(m, each) for each in found if standing.live(m, each.windows)]
-    return views or [view for view in [account(m, None)] if view.windows]
+    views = [account(m, each, env) for each in found if standing.live(m, each.windows)]
+    return views or [view for view in [account(m, None, env)] if view.windows]
 
 
 def _rates(m: Moment, found: Account) -> Rates:

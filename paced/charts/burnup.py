@@ -1,4 +1,4 @@
-"""A window's burn-up chart: use so far, the pace line, the reserve and the forecast band."""
+"""A window's burn-up chart: use so far, the pace line, the reserve or the moving line, and the forecast band."""
 
 import time
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from rich.text import Text
 
 from paced.core.outlook.forecast import Forecast
 from paced.core.windows import FIVE_HOUR, LENGTH_S, WindowName
+from paced.shapes import LineStep
 
 MIN_WIDTH, MIN_HEIGHT = 28, 7
 TITLES = {"five_hour": "Five-hour", "seven_day": "Week", "model_weekly": "Model week"}
@@ -16,6 +17,7 @@ _AXIS_COLUMNS, _AXIS_ROWS = 4, 2
 _TICK_COLUMNS = 9
 # Each has a mark of its own, so the chart reads without colour. The numbers are the terminal's own colours.
 _USED, _PACE, _RESERVE, _EXPECTED, _BAND = ("hd", 6), ("·", 8), ("╌", 3), ("•", 5), ("░", 5)
+_OWN = ("o", 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,9 @@ class BurnUp:
     curve: Sequence[tuple[float, float]]  # (time, used_pct), in order; the forecast starts from its end
     reserve_pct: float
     forecast: Forecast | None = None
+    line: Sequence[LineStep] = ()  # drawn in place of the reserve
+    own: Sequence[tuple[float, float]] = ()  # the person's part of `curve`
+    need: Sequence[tuple[float, float]] = ()  # where the person alone is expected to take it
 
 
 def draw(chart: BurnUp, width: int, height: int) -> Text:
@@ -53,7 +58,7 @@ def draw(chart: BurnUp, width: int, height: int) -> Text:
     ticks = _ticks(chart.name, opened_at, columns)
     plotext.xticks([column(at) for at, _ in ticks], [label for _, label in ticks])
 
-    dots = range(0, columns, 2)
+    dots = range(0, 0 if chart.need else columns, 2)
     mark(dots, [100 * x / (columns - 1) for x in dots], _PACE)
     now_x, used_pct = column(chart.curve[-1][0]), chart.curve[-1][1]
     ahead = range(round(now_x) + 1, columns)
@@ -68,9 +73,15 @@ def draw(chart: BurnUp, width: int, height: int) -> Text:
             cells = range(round(low * (rows - 1) / 100), round(high * (rows - 1) / 100) + 1)
             mark([x] * len(cells), [100 * cell / (rows - 1) for cell in cells], _BAND)
             expected.append(middle)
-    if chart.reserve_pct:
-        below_the_top_pct = 100 - max(chart.reserve_pct, 100 / (rows - 1))
-        mark(range(columns), [below_the_top_pct] * columns, _RESERVE)
+    if steps := chart.line or [LineStep(opened_at, 100 - chart.reserve_pct)] * bool(chart.reserve_pct):
+        under = range(round(column(steps[0].from_at)), columns)
+        heights = [max(each.line_pct for each in steps if round(column(each.from_at)) <= x) for x in under]
+        mark(under, [min(pct, 100 - 100 / (rows - 1)) for pct in heights], _RESERVE)
+    for points, style in ((chart.need, _EXPECTED), (chart.own, _OWN)):
+        if points:
+            plotext.plot(
+                [column(at) for at, _ in points], [pct for _, pct in points], marker=style[0], color=style[1]
+            )
     mark(ahead[: len(expected)], expected, _EXPECTED)
     xs, ys = [column(at) for at, _ in chart.curve], [pct for _, pct in chart.curve]
     plotext.plot(xs, ys, marker=_USED[0], color=_USED[1])
@@ -79,7 +90,16 @@ def draw(chart: BurnUp, width: int, height: int) -> Text:
 
 def legend(reserve: bool, forecast: bool) -> Text:
     keys = [(("▄▀", _USED[1]), "used"), (_PACE, "even pace")]
-    keys += [(_RESERVE, "reserve")] * reserve + [(_EXPECTED, "expected"), (_BAND, "80% band")] * forecast
+    keys += [(_RESERVE, "line")] * reserve + [(_EXPECTED, "expected"), (_BAND, "80% band")] * forecast
+    return _keys(keys)
+
+
+def plan_legend(has_agents: bool) -> Text:
+    keys = [(("▄▀", _USED[1]), "used")] + [(_OWN, "by you")] * has_agents
+    return _keys([*keys, (_EXPECTED, "with what you will need"), (_RESERVE, "line for background work")])
+
+
+def _keys(keys: list[tuple[tuple[str, int], str]]) -> Text:
     parts = (Text.assemble((mark, f"color({colour})"), f" {word}") for (mark, colour), word in keys)
     return Text("  ", no_wrap=True, overflow="ellipsis").join(parts)
 

@@ -9,10 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from paced.charts import burnup, columns
-from paced.core.windows import WindowName
+from paced.core.windows import SEVEN_DAY, WindowName
 from paced.shapes import AccountView, SessionView, Status, WindowView
 from paced.words import forecast as forecast_text
 from paced.words import queue as queue_text
+from paced.words import week as week_text
 from paced.words.amounts import clock, dollars, pct, span
 from paced.words.jobs import state_name
 from paced.words.queue import Queue
@@ -76,9 +77,9 @@ def _header(
     verdict = account.verdict if account else "NO-DATA"
     facts = [f"{count} {state}" for state in _STATES if (count := sum(s.state == state for s in sessions))]
     if account:
-        facts += [f"{account.leased_agents} leased"] * bool(account.leased_agents) + [
-            f"policy {account.mode}"
-        ]
+        facts += [f"{account.leased_agents} leased"] * bool(account.leased_agents)
+        if week := account.weeks.get(SEVEN_DAY):
+            facts += [f"{week_text.points(week.spare_pct)} of the week spare"] * (week.spare_pct >= 1)
     line = _line(("paced ", "bold"), (verdict, _VERDICTS[verdict]))
     corner = time.strftime("%H:%M", time.localtime(status.now)) + ("  q quits" if live else "")
     for fact in facts:
@@ -125,12 +126,10 @@ def _windows(
         grid = Table.grid(padding=(0, GUTTER, 0, 0))
         for _ in band:
             grid.add_column(width=panel_width, no_wrap=True)
-        grid.add_row(
-            *(_panel(status, name, account.windows[name], curves, panel_width, height) for name in band)
-        )
+        grid.add_row(*(_panel(status, name, account, curves, panel_width, height) for name in band))
         found.append(grid)
     if bands:
-        found.append(burnup.legend(status.reserve_pct > 0, forecast=True))
+        found.append(burnup.legend(status.reserve_pct > 0 or bool(account.weeks), forecast=True))
     for name in (plain := [name for name in names if not any(name in band for band in bands)]):
         window = account.windows[name]
         found.append(_fitted(_title(name, window), _outlook(window)[:1] + _times(window, status.now), width))
@@ -138,12 +137,15 @@ def _windows(
 
 
 def _panel(
-    status: Status, name: WindowName, window: WindowView, curves: Curves, width: int, height: int
+    status: Status, name: WindowName, account: AccountView, curves: Curves, width: int, height: int
 ) -> Group:
+    window, week = account.windows[name], account.weeks.get(name)
     assert window.resets_at is not None
     past = [point for point in curves.get(name, ()) if point[0] < status.now - window.age_s]
     curve = [*past, (status.now - window.age_s, window.used_pct), (status.now, window.used_pct)]
-    chart = burnup.BurnUp(name, window.resets_at, curve, status.reserve_pct, window.forecast)
+    chart = burnup.BurnUp(
+        name, window.resets_at, curve, status.reserve_pct, window.forecast, week.steps if week else ()
+    )
     first, *rest = _outlook(window) or [""]
     return Group(
         _fitted(_title(name, window), _times(window, status.now), width),

@@ -15,6 +15,7 @@ COMMANDS = {
     "doctor": "Check each link from status line to answer, and name the fix.",
     "serve": "Run the daemon in the foreground.",
     "status": "Show usage, forecasts, sessions and jobs, and why any is held.",
+    "plan": "Draw the week: your use, the agents', the line and what is spare.",
     "top": "Watch each window burn up, with the sessions and the queue.",
     "history": "Show which session spent a window, and what was held.",
     "replay": "Score the forecast on recorded readings.",

@@ -39,7 +39,7 @@ def command(file: IO[bytes] | None, days: int | None, account: str | None, as_js
     """
     if file and (days or account):
         raise click.UsageError("--days and --account choose from your own history; leave out the file")
-    rows = _read(file) if file else _own(days or DAYS, account)
+    rows = _read(file) if file else own_rows(days or DAYS, account)
     try:
         if as_json:
             sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(run.lines(rows, Config())))
@@ -51,7 +51,7 @@ def command(file: IO[bytes] | None, days: int | None, account: str | None, as_js
         raise click.ClickException(f"the core refused a row: {refusal}") from None
 
 
-def _own(days: int, account: str | None) -> list[Row]:
+def own_rows(days: int, account: str | None) -> list[Row]:
     status = ask_status()
     with open_archive(status, account) as found:
         rows = list(export.trace(found, status.now - days * 86400))

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from paced.cli import simulate_weeks
 from paced.replay.table import TableError
 from paced.simulate.scenario import CHARGINGS, DEAR_FACTOR, Scenario, fleets
 from paced.simulate.score import Score, Spread, compare
@@ -93,19 +94,36 @@ def _span(ends: tuple[float, float]) -> str:
 )
 @click.option("--no-check", is_flag=True, help="Agents cannot send checks or see headers.")
 @click.option("--workload", type=click.File("rb"), help="Replay the requests in this CSV file.")
+@simulate_weeks.options
 @click.option("--json", "as_json", is_flag=True, help="Print the settings and the scores as JSON.")
 def command(as_json: bool, workload: IO[bytes] | None, **settings: Any) -> None:
-    """Run made-up fleets with and without paced.
+    """Run made-up fleets with and without paced or, with --weeks, a person beside a backlog.
 
     Time is virtual, and no account, daemon or Claude Code is needed.
     """
-    scenario, errors = Scenario(**settings), Console(stderr=True)
+    context = click.get_current_context()
+    for param in context.command.params:
+        is_given = context.get_parameter_source(param.name or "") is click.core.ParameterSource.COMMANDLINE
+        is_weekly = param.name in simulate_weeks.OPTIONS
+        if (
+            is_given
+            and param.name not in ("seed", "as_json", "workload")
+            and is_weekly != bool(settings["weeks"])
+        ):
+            raise click.UsageError(
+                f"{param.opts[0]} {'goes with' if is_weekly else 'does not go with'} --weeks."
+            )
+    of_weeks = {name: settings.pop(name) for name in simulate_weeks.OPTIONS}
+    errors = Console(stderr=True)
     try:
-        recorded = list(read(workload).values()) if workload else None
+        tasks = read(workload) if workload else None
     except (TableError, LimitError) as error:
         raise click.ClickException(printable(f"{workload and workload.name}: {error}")) from None
+    if of_weeks["weeks"]:
+        return simulate_weeks.run(simulate_weeks.Options(settings["seed"], **of_weeks), tasks, as_json)
+    scenario = Scenario(**settings)
     drawn = track(
-        fleets(scenario, recorded),
+        fleets(scenario, list(tasks.values()) if tasks else None),
         "Simulating",
         console=errors,
         transient=True,

@@ -90,6 +90,15 @@ class Returned(Struct, frozen=True):
     ended: dict[str, int]  # by state
 
 
+class WeekRunsOut(Struct, frozen=True):
+    """The week is expected to run out. It is announced once."""
+
+    at: float
+    account: str
+    runs_out_at: float
+    resets_at: float
+
+
 class Wake(Struct, frozen=True):
     """A waiting request has a new answer."""
 
@@ -106,5 +115,15 @@ class Changed(Struct, frozen=True):
 
 Durable = HoldBegan | Stopped | BudgetChanged  # saved before the caller is answered
 Effect = (
-    Durable | Sampled | Spent | HoldEnded | WindowReset | VerdictChanged | JobNews | Returned | Wake | Changed
+    Durable
+    | Sampled
+    | Spent
+    | HoldEnded
+    | WindowReset
+    | VerdictChanged
+    | WeekRunsOut
+    | JobNews
+    | Returned
+    | Wake
+    | Changed
 )

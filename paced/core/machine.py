@@ -13,10 +13,10 @@ from msgspec import Struct
 from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import Config
-from paced.core.effects import Durable, Effect, VerdictChanged, WindowReset
+from paced.core.effects import Durable, Effect, VerdictChanged, WeekRunsOut, WindowReset
 from paced.core.gate import away, budgets, checks, control, holds, leases, queue, requests
 from paced.core.outlook.line import Claim
-from paced.core.state import Hold, Moment, Session, State
+from paced.core.state import Account, Hold, Moment, Session, State
 from paced.core.usage import accounts, intake, readings, standing
 
 SWEEP_S = 1.0
@@ -187,8 +187,17 @@ def _sweep(m: Moment, is_tick: bool) -> list[str]:
         state.verdicts = {key: word for key, word in state.verdicts.items() if key in state.accounts}
     for account in state.accounts.values():
         readings.close_ended(m, account)
-        word = assess.verdict(m, account, Claim()).verdict if is_tick else None
-        if word and word != state.verdicts.get(account.id, "NO-DATA"):
-            state.verdicts[account.id] = word
-            m.effects.append(VerdictChanged(m.now, account.id, word))
+        if is_tick:
+            _announce(m, account)
     return queue.sweep(m, is_tick)
+
+
+def _announce(m: Moment, account: Account) -> None:
+    state, found = m.state, assess.verdict(m, account, Claim())
+    if found.verdict != state.verdicts.get(account.id, "NO-DATA"):
+        state.verdicts[account.id] = found.verdict
+        m.effects.append(VerdictChanged(m.now, account.id, found.verdict))
+    if (week := found.week) and week.runs_out_at and state.warned.get(account.id) != week.window.key:
+        kept = {key: each for key, each in state.warned.items() if key in state.accounts}
+        state.warned = kept | {account.id: week.window.key}
+        m.effects.append(WeekRunsOut(m.now, account.id, week.runs_out_at, week.window.ends_at))

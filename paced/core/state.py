@@ -91,6 +91,8 @@ class Habit(Struct):
     past_s: float = 0.0  # the usual seconds that they took over it
     rhythm: list[float] = []  # by slot, with a mean of 1; empty until a week ends
     week_pct: list[float] = []  # by slot, the rise seen in the week under way
+    last_pct: float | None = None  # used by the last one
+    belief: float = 0.5  # in the rhythm: the share of the last weeks' use that came when it said
 
 
 class Person(Struct):

@@ -12,8 +12,10 @@ import structlog
 
 from paced.core import effects as fx
 from paced.core.state import Hold, Moment
+from paced.core.windows import SEVEN_DAY
 from paced.daemon.faults import Faults
 from paced.shapes import Notice
+from paced.words import week as week_text
 from paced.words.notices import Speaker
 
 log = structlog.get_logger()
@@ -23,7 +25,7 @@ MAX_PENDING_COMMANDS = 32
 COMMAND_TIMEOUT_S = 10.0
 NEWS_S = 600.0  # what happened longer ago, during a suspend or an outage, is not worth a desktop notice
 LOGGED = ("account", "session", "window", "detail", "job")
-NOTIFIED = ("hold", "release", "reset", "stop")
+NOTIFIED = ("hold", "release", "reset", "stop", "forecast")
 NOTIFIED_OF_JOBS = ("held", "done", "failed", "needs_you", "paused")
 # A service manager's PATH has none of the folders where people install programs for themselves.
 USER_PATH = (
@@ -110,6 +112,9 @@ def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:
             return Notice(seq, at, "hold", text, account, session, window, reason, until_at)
         case fx.JobNews(at, job, detail, text, session):
             return Notice(seq, at, "job", text, session=session, detail=detail, job=job)
+        case fx.WeekRunsOut(at, account, runs_out_at, resets_at):
+            text = week_text.runs_out(runs_out_at, resets_at, m.now, os.environ.get("TZ"))
+            return Notice(seq, at, "forecast", text, account, window=SEVEN_DAY, until_at=runs_out_at)
         case fx.HoldEnded(at, session):
             return Notice(seq, at, "release", f"Session {session[:8]} is no longer held.", session=session)
         case fx.Stopped(at, session, reason):

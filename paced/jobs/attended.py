@@ -59,7 +59,7 @@ def run(command: list[str], terms: Terms) -> int:
     starts_sessions = arguments is None or arguments.starts_sessions
     if asks and starts_sessions and runs.asks_before_launch(own):
         found = outcome.status()
-        if holds := runs.reached(outcome.readings(found), outcome.line_pct(found, own.terms)):
+        if holds := runs.reached(outcome.readings(found), outcome.lines_pct(found, own.terms)):
             if not _consents(holds):
                 say("Stopped: the reserve is kept, and nothing was run.")
                 return EXIT_STOPPED

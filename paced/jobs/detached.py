@@ -85,8 +85,8 @@ def _plan_resume(job: Job, prefix: str, terms: Terms) -> Terms:
         raise JobError(f"No reset would let session {session[:8]} go on: {hold.why}.")
     had = {"PACED_POOL": view.pool, "PACED_RESERVE": view.reserve_pct} if view else {}
     kept = {name: str(value) for name, value in had.items() if value is not None}
-    line_pct = outcome.line_pct(status, attended.caller(kept | terms).terms)
-    job.due_at = (hold and hold.until_at) or runs.next_reset_at(outcome.readings(status), line_pct)
+    lines_pct = outcome.lines_pct(status, attended.caller(kept | terms).terms)
+    job.due_at = (hold and hold.until_at) or runs.next_reset_at(outcome.readings(status), lines_pct)
     if not job.due_at:
         raise JobError(f"No reset is known to wait for. Resume it now: claude --resume {session}")
     job.enter("waiting", job.added_at, "hold")

@@ -36,8 +36,13 @@ def readings(found: Status) -> dict[WindowName, Reading]:
     return {name: Reading(each.used_pct, each.resets_at) for name, each in found.windows.items()}
 
 
-def line_pct(found: Status, terms: Terms) -> float:
-    return 100 - (found.reserve_pct if terms.reserve_pct is None else terms.reserve_pct)
+def lines_pct(found: Status, terms: Terms) -> dict[WindowName, float]:
+    """Where the reserve begins in each window."""
+    weeks = next((each.weeks for each in found.accounts if each.id == found.account), {})
+    shared = {name: weeks[name].reserve_pct if name in weeks else found.reserve_pct for name in found.windows}
+    return {
+        name: 100 - (pct if terms.reserve_pct is None else terms.reserve_pct) for name, pct in shared.items()
+    }
 
 
 def of_the_run(found: Status, terms: Terms) -> list[SessionView]:

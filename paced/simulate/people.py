@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from paced.core.events import Tokens
-from paced.core.windows import SEVEN_DAY, WEEK_S, same_window
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WEEK_S, same_window
 from paced.replay.trace import Row
 from paced.simulate import workload
 from paced.simulate.provider import list_usd
@@ -72,6 +72,7 @@ def made_up(seed: int, weeks: int, busy_pct: float) -> Person:
             for request in workload.draw(dice)[:80]:
                 at += request.gap_s + request.duration_s + dice.expovariate(1 / 40)
                 uses.append(Use(at, request.model, request.tokens))
+    uses.append(Use(opened_at, MODEL, workload.draw(dice)[0].tokens))  # it opens the first week
     uses = [use for use in uses if 0 <= use.at - opened_at < weeks * WEEK_S]
     return scaled(sorted(uses, key=lambda use: use.at), opened_at, weeks, busy_pct)
 
@@ -113,6 +114,20 @@ def from_readings(rows: Iterable[Row]) -> Person | None:
     uses.sort(key=lambda use: use.at)
     pct_per_usd = READ_REQUEST_PCT / weight_usd(MODEL, READ_TOKENS)
     return Person(uses, opened_at, _whole_weeks(opened_at, last[0]), pct_per_usd)
+
+
+def ratio(rows: Iterable[Row]) -> float:
+    """The weekly points that went with a five-hour point, or 0 if there was no five-hour window."""
+    risen: dict[str | None, float] = {}
+    last: dict[str | None, tuple[float, float]] = {}
+    for row in rows:
+        if row.used is not None and row.resets_at is not None:
+            used_pct, resets_at = last.get(row.window, (row.used, row.resets_at))
+            used_pct = used_pct if same_window(resets_at, row.resets_at) else 0.0
+            risen[row.window] = risen.get(row.window, 0.0) + max(0.0, row.used - used_pct)
+            last[row.window] = (max(used_pct, row.used), row.resets_at)
+    hours_pct = risen.get(FIVE_HOUR)
+    return min(1.0, max(0.05, risen.get(SEVEN_DAY, 0.0) / hours_pct)) if hours_pct else 0.0
 
 
 def _whole_weeks(opened_at: float, last_at: float) -> int:

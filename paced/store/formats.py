@@ -101,6 +101,8 @@ class Habit(Struct):
     past_s: float
     rhythm: list[float]
     week_pct: list[float]
+    last_pct: float | None = None
+    belief: float = 0.5
 
 
 class Mark(Struct):

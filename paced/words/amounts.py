@@ -15,6 +15,12 @@ def clock(at: float, now: float, zone: str | None) -> str:
     return then.strftime("next %a %H:%M" if days == 7 else "%a %H:%M")
 
 
+def on(at: float, now: float, zone: str | None) -> str:
+    """`at 14:00`, or `on Wed 14:00`."""
+    text = clock(at, now, zone)
+    return text if text.startswith("next") else f"{'on' if ' ' in text else 'at'} {text}"
+
+
 def dated(at: float, now: float, zone: str | None) -> str:
     """`HH:MM` today and `MM-DD HH:MM` on any other day, for text that programs read."""
     then, today = (datetime.fromtimestamp(each, times.zone(zone)) for each in (at, now))

@@ -12,7 +12,7 @@ from paced.core.gate.advice import Advice
 from paced.core.gate.budgets import POOL
 from paced.core.gate.holds import REASONS
 from paced.core.state import Hold, Moment, Session
-from paced.core.windows import FIVE_HOUR, KINDS, WindowName
+from paced.core.windows import FIVE_HOUR, KINDS, WEEKLY_WINDOWS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
 
@@ -146,7 +146,9 @@ class Speaker(Struct, frozen=True):
         return f"Session {name} is still {state}: {self.why_and_cure(session, hold)}.{cure}"
 
     def question(self, hold: Hold) -> str:
-        return f"{sentence(self.why(hold))} Spend the reserve {self.until(hold)}?"
+        # The week's reserve falls before its reset, which ends the hold sooner than the consent.
+        until = "until the week resets" if hold.window in WEEKLY_WINDOWS else self.until(hold)
+        return f"{sentence(self.why(hold))} Spend the reserve {until}?"
 
     def stopped(self, session: Session, hold: Hold) -> str:
         own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")

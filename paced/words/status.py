@@ -1,25 +1,25 @@
 """`paced status` and `/paced`, as plain text."""
 
-from paced.core.windows import KINDS
+from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY
 from paced.shapes import AccountView, SessionView, Status
 from paced.words import forecast as forecast_text
+from paced.words import week as week_text
 from paced.words.amounts import clock, dollars, pct, span
 from paced.words.notices import billing
 from paced.words.text import display_width, shorten
+from paced.words.verdict import ADVICE
 
 LABEL_COLUMNS = 24
 
 
 def render(status: Status, zone: str | None, own_session: str | None = None) -> str:
-    lines = [status.source_note[0].upper() + status.source_note[1:] + "."] if status.source_note else []
+    lines = [line for account in status.accounts for line in _account(status, account, zone)]
+    lines = lines or [
+        "Usage is unknown: no window has a reading. The next response in any session brings one."
+    ]
+    lines += [status.source_note[0].upper() + status.source_note[1:] + "."] if status.source_note else []
     if status.daemon and status.daemon.config_error:
         lines.append(f"{status.daemon.config_error}. Keeping the previous settings.")
-    if not status.accounts:
-        lines.append(
-            "Usage is unknown: no window has a reading. The next response in any session brings one."
-        )
-    for account in status.accounts:
-        lines += _account(status, account, zone)
     if status.hold_all:
         lines.append("Every session is held by `paced hold`; `paced release --all` lifts it.")
     shown = [session for session in status.sessions if session.state != "ended"]
@@ -30,24 +30,35 @@ def render(status: Status, zone: str | None, own_session: str | None = None) -> 
 
 
 def _account(status: Status, account: AccountView, zone: str | None) -> list[str]:
-    facts = [account.verdict, f"policy {account.mode}", f"reserve {status.reserve_pct:g}%"]
-    facts += [f"{account.leased_agents} agents leased"] if account.leased_agents else []
+    lines = week_text.opening(account, status.now, zone)
     if len(status.accounts) > 1 or account.id != status.account or account.name:
-        facts.insert(
+        lines.insert(
             0,
-            f"Account {account.name or account.id}" + (" (this one)" if account.id == status.account else ""),
+            f"Account {account.name or account.id}"
+            + (" (this one):" if account.id == status.account else ":"),
         )
-    lines = [" · ".join(facts)]
+    # The policy's mode is left out: it is about how to work, and would read as a second verdict.
+    lines.append(f"{account.verdict}: {account.cause}." if account.cause else f"{account.verdict}.")
+    lines[-1] += f" {ADVICE[account.verdict]}"
+    lines[-1] += f" {account.leased_agents} agents are leased." if account.leased_agents else ""
     for name, window in account.windows.items():
         parts = [f"{pct(window.used_pct)} used"]
         if window.resets_at and window.resets_at > status.now:
             parts.append(
                 f"resets {clock(window.resets_at, status.now, zone)} (in {span(window.resets_at - status.now)})"
             )
+        parts += [f"reserve {status.reserve_pct:g}%"] if name == FIVE_HOUR else []
         parts.append(f"read {span(window.age_s)} ago" + (" (stale)" if window.stale else ""))
         lines.append(f"  {KINDS[name].short:<5} {', '.join(parts)}")
         if window.forecast:
             lines.append(f"        {', '.join(forecast_text.details(window.forecast))}")
+        if week := account.weeks.get(name):
+            lines.append(
+                f"        you have used {week.own_pct:.0f} and will need about {week.need_pct:.0f} more; "
+                f"agents have used {week.agents_pct:.0f}, and their line is at {week.line_pct:.0f}%"
+            )
+    if week := account.weeks.get(SEVEN_DAY):
+        lines.append(f"{week_text.LINES[week.line]} See `paced plan`.")
     return lines
 
 

@@ -7,7 +7,7 @@ from paced.core.windows import FIVE_HOUR, KINDS
 from paced.words.amounts import dated, pct, span
 from paced.words.forecast import outlook
 
-_ADVICE = {
+ADVICE = {
     "GO": "There is room for more work.",
     "PACE": "Finish what is running, and start little.",
     "STOP": "Start nothing new before the reset.",
@@ -19,7 +19,12 @@ _FIVE_HOUR_CAUSES = {
     "overrun": "on course to run out",
     "forecast": "expected to run out",
 }
-_WEEK_CAUSES = {"hard": "all but used up", "soft": "near its cap", "ahead": "well ahead of its pace"}
+_WEEK_CAUSES = {
+    "forecast": "expected to run out",
+    "hard": "all but used up",
+    "soft": "near its cap",
+    "ahead": "well ahead of its pace",
+}
 
 
 def render(
@@ -28,11 +33,9 @@ def render(
     five_hour, week = verdict.five_hour, verdict.week
     only_week = week is not None and five_hour is None and verdict.verdict != "NO-DATA"
     reason = "only a weekly window is reported" if only_week else _five_hour(five_hour, now, zone)
-    if week and verdict.week_decides:
-        reason = f"the week is {_WEEK_CAUSES[week.cause]}; {reason}"
-    elif verdict.hold:
-        reason = f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line; {reason}"
-    detail = [_ADVICE[verdict.verdict]]
+    if verdict.week_decides or verdict.hold_decides:
+        reason = f"{cause(verdict)}; {reason}"
+    detail = [ADVICE[verdict.verdict]]
     if five_hour and five_hour.burst and verdict.verdict == "GO":
         detail.append("The last half hour was a burst, but the window as a whole is behind pace.")
     if forecast and forecast.state == "ok":
@@ -44,6 +47,17 @@ def render(
             footer.append(f"read {span(now - five_hour.window.seen_at)} ago")
     footer += [note] if note else []
     return f"{verdict.verdict} — {reason}. [7d: {week_note(week, now, zone)}] {' '.join(detail)} ({'; '.join(footer)})"
+
+
+def cause(verdict: Verdict) -> str | None:
+    """Why it is PACE or STOP."""
+    if verdict.week and verdict.week_decides:
+        return f"the week is {_WEEK_CAUSES[verdict.week.cause]}"
+    if verdict.hold and verdict.hold_decides:
+        return f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line"
+    if verdict.five_hour and verdict.five_hour.level:
+        return f"the 5-hour window is {_FIVE_HOUR_CAUSES[verdict.five_hour.cause]}"
+    return None
 
 
 def _five_hour(found: Finding | None, now: float, zone: str | None) -> str:

@@ -217,7 +217,7 @@ def test_after_a_week_of_only_background_work_it_runs_at_once_to_the_reserve():
     week.spend("fleet")
     assert (week.hold.reason, week.week_pct >= 89) == ("reserve", True)
     assert (
-        habit.week_pct(week.account.habits["seven_day"]) < 25
+        habit.week_pct(week.account.habits["seven_day"]) < 30
     )  # the agents' week taught nothing of a person
 
 

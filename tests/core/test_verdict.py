@@ -37,9 +37,11 @@ def verdict(five_hour=None, week=None, env=None):
         ((10, 3 * HOUR), (98, 600), "PACE"),
         ((10, 3 * HOUR), (97, 2 * HOUR), "PACE"),  # background work would be held
         ((10, 3 * HOUR), (93, HOUR), "GO"),  # the rest would expire
-        ((10, 3 * HOUR), (90, 4 * HOUR), "PACE"),
+        ((10, 3 * HOUR), (90, 9 * HOUR), "PACE"),
+        ((10, 3 * HOUR), (90, 4 * HOUR), "GO"),  # the reserve has begun to fall
+        ((10, 3 * HOUR), (30, 6 * DAY), "GO"),
         ((10, 3 * HOUR), (89, 4 * HOUR), "GO"),
-        ((10, 3 * HOUR), (49, 6 * DAY), "GO"),
+        ((10, 3 * HOUR), (45, 6 * DAY), "PACE"),
         ((10, 3 * HOUR), (60, 3.5 * DAY), "GO"),
         ((10, 3 * HOUR), (61, 3.5 * DAY), "PACE"),
     ],

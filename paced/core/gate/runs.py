@@ -36,12 +36,12 @@ def is_our_stop(reason: Reason, headless: bool, at_reserve: AtReserve) -> bool:
     return headless or at_reserve == "stop" or reason not in ("limit", "retry")
 
 
-def reached(windows: Mapping[WindowName, Reading], line_pct: float) -> list[Hold]:
+def reached(windows: Mapping[WindowName, Reading], lines_pct: Mapping[WindowName, float]) -> list[Hold]:
     """The windows that are in the reserve, the last to reset first."""
     found = [
         Hold("reserve", name, reading.used_pct, reading.resets_at)
         for name, reading in windows.items()
-        if name in SHARED_WINDOWS and reading.used_pct >= line_pct
+        if name in SHARED_WINDOWS and reading.used_pct >= lines_pct[name]
     ]
     return sorted(found, key=lambda hold: -(hold.until_at or 0))
 
@@ -50,9 +50,11 @@ def asks_before_launch(caller: Caller) -> bool:
     return caller.terms.at_reserve == "ask" and caller.terms.priority != "foreground" and not caller.api_key
 
 
-def next_reset_at(windows: Mapping[WindowName, Reading], line_pct: float) -> float | None:
+def next_reset_at(
+    windows: Mapping[WindowName, Reading], lines_pct: Mapping[WindowName, float]
+) -> float | None:
     """The reset to wait for, for a session that was closed before anything stopped it."""
-    if holds := reached(windows, line_pct):
+    if holds := reached(windows, lines_pct):
         return holds[0].until_at
     return windows[FIVE_HOUR].resets_at if FIVE_HOUR in windows else None
 

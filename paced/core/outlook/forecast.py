@@ -2,8 +2,9 @@
 
 Most of a window's use comes in bursts, so a straight line overshoots. The expected rise is the larger of:
 
-- a *fading* rise: the burst under way, which dies quickly, and the longer-run rate, which dies slowly and
-  leans on this user's past windows. It is damped as it nears the wall, where people ease off.
+- a *fading* rise. In five hours, that is the burst under way, which dies quickly, and the longer-run rate, which
+  dies slowly and leans on this user's past windows. In a week, it is the person's usual use in the time that is
+  left, and a little more of their last day's. It is damped as it nears the wall, where people ease off.
 - a *steady* rise: a rate that has held evenly is carried on undamped, further the longer it has held. This is
   what calls a fleet that will hit the wall.
 
@@ -17,10 +18,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from paced.core.state import Habit
-from paced.core.usage.curve import Curve
-from paced.core.usage.habit import stamina, usual_s
-from paced.core.windows import FIVE_HOUR, LENGTH_S, Window
+from paced.core.state import Habit, Hold
+from paced.core.usage.curve import Curve, Samples
+from paced.core.usage.habit import stamina, usual_s, week_pct
+from paced.core.windows import FIVE_HOUR, LENGTH_S, WEEK_S, Window
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -33,36 +34,33 @@ ROUGHLY_EVEN, EXACTLY_EVEN = 0.1, 0.025
 RECENT_S = 5 * MINUTE
 
 
-class _Shape(Struct, frozen=True):
-    """How use tends to go on in one kind of window."""
+# Five hours
+BURST_S, BURST_FADE_S = 20 * MINUTE, 50 * MINUTE
+LATELY_S, LATELY_SHARE, WHOLE_SHARE = HOUR, 0.25, 0.33  # the longer-run rate's two parts
+FADE_S = 6 * HOUR
+HABIT_S = 6 * HOUR  # past windows weigh at most as much as this long of the current one
+ABSENCE_S = HOUR  # the time constant with which a silence makes a return less likely
+EASING = 0.6  # 0: the wall changes nothing; 1: it is never reached
+# A week
+USUAL_WEEKS, WEEKS_PER_PAST = 0.5, 1.5  # how many weeks like this one the usual week counts for
+AGAIN_SHARE, AGAIN_FADE_S = 0.55, 12 * HOUR  # of the last day's use, what comes again on top, and how soon
+WEEK_GAIN, WEEK_EASING = 1.3, 0.45  # the gain makes up for what easing takes off an ordinary week
 
+
+class _Shape(Struct, frozen=True):
     early_s: float  # no figure is given before this
     burn_s: float  # the burn rate is reported over this long
-    burst_s: float  # the burst is measured over this long
-    burst_fade_s: float
-    lately_s: float  # the longer-run rate has two parts: this stretch, and the whole window
-    lately_share: float
-    whole_share: float
-    fade_s: float
-    rest_s: float  # a week is first seen in working hours; this much of the night after is counted in
-    habit_s: float  # past windows weigh at most as much as this long of the current one
-    absence_s: float  # the time constant with which a silence makes a return less likely
-    easing: float  # 0: the wall changes nothing; 1: it is never reached
     low_share: float  # the band, in multiples of the expected rise
     high_share: float
     surprise_pct: float  # what may start from nothing, given a whole window
 
 
-_HOURS = _Shape(
-    early_s=30 * MINUTE, burn_s=30 * MINUTE, burst_s=20 * MINUTE, burst_fade_s=50 * MINUTE,
-    lately_s=HOUR, lately_share=0.25, whole_share=0.33, fade_s=6 * HOUR, rest_s=0, habit_s=6 * HOUR,
-    absence_s=HOUR, easing=0.6, low_share=0.16, high_share=2.4, surprise_pct=3,
-)  # fmt: skip
-_WEEK = _Shape(
-    early_s=6 * HOUR, burn_s=DAY, burst_s=HOUR, burst_fade_s=2 * HOUR,
-    lately_s=2 * DAY, lately_share=0.1, whole_share=0.9, fade_s=28 * DAY, rest_s=9 * HOUR, habit_s=7 * DAY,
-    absence_s=7 * DAY, easing=0.1, low_share=0.45, high_share=1.7, surprise_pct=12,
-)  # fmt: skip
+_HOURS = _Shape(early_s=30 * MINUTE, burn_s=30 * MINUTE, low_share=0.16, high_share=2.4, surprise_pct=3)
+
+
+def _week_shape(belief: float) -> _Shape:
+    """Someone who keeps to a rhythm also keeps closer to their usual week."""
+    return _Shape(6 * HOUR, DAY, 0.8 * belief, 1 + 1.2 * (1 - belief), 22 * (1 - belief))
 
 
 class Activity(Struct, frozen=True):
@@ -70,6 +68,8 @@ class Activity(Struct, frozen=True):
     held: int = 0
     governed: int = 0  # of those working, the ones that the gate will stop at the line
     quiet_s: float | None = None  # since any sign of local work; None when no session is known
+    planned: Hold | None = None  # the hold of a background session that the week's plan keeps waiting
+    has_person: bool = True
 
 
 class Forecast(Struct, frozen=True):
@@ -84,9 +84,11 @@ class Forecast(Struct, frozen=True):
     samples: int = 0
 
 
-def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, now: float) -> Forecast:
-    """Forecast a live window. `line_pct` is where the reserve begins."""
-    shape = _HOURS if window.name == FIVE_HOUR else _WEEK
+def forecast(
+    window: Window, habit: Habit, activity: Activity, line_pct: float, now: float, agents: Samples = ()
+) -> Forecast:
+    """Forecast a live window. `line_pct` is where the reserve begins, and `agents` their part of a week so far."""
+    shape = _HOURS if window.name == FIVE_HOUR else _week_shape(habit.belief)
     used_pct, length_s, count = window.used_pct, LENGTH_S[window.name], len(window.samples)
     if used_pct >= 100:
         return Forecast("exhausted", None, 100.0, 100.0, 100.0, None, 0.0, 0.0, count)
@@ -103,17 +105,29 @@ def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, 
 
     burn_s = min(known_s, shape.burn_s)
     burn = curve.rise_pct(known_at - burn_s, known_at) / burn_s
-    staying = math.exp(-idle_s / shape.absence_s) * (stamina(habit) if window.name == FIVE_HOUR else 1.0)
-    fading_pct = _burst_pct(curve, shape, known_at, left_s)
-    fading_pct += staying * _long_run_pct(curve, shape, habit, known_at, known_s, left_s)
-    fading_pct /= 1 + shape.easing * fading_pct / (101 - used_pct)
-    steady_pct, steady_rate = _steady(curve, known_at, left_s, length_s)
-    rise_pct = max(fading_pct, steady_pct)
+    if window.name == FIVE_HOUR:
+        staying = math.exp(-idle_s / ABSENCE_S) * stamina(habit)
+        fading_pct = _burst_pct(curve, known_at, left_s)
+        fading_pct += staying * _long_run_pct(curve, habit, known_at, known_s, left_s)
+        fading_pct /= 1 + EASING * fading_pct / (101 - used_pct)
+        steady_pct, steady_rate = _steady(curve, known_at, left_s, length_s, STEADY_SPANS_S)
+        rise_pct, agents_pct = max(fading_pct, steady_pct), 0.0
+        expected_pct = _gated(used_pct + rise_pct, max(used_pct, line_pct), activity)
+        pace = steady_rate or burn
+    else:
+        own = Curve(window, agents)
+        fading_pct = own_rise_pct(own, habit, known_at, window.ends_at) if activity.has_person else 0.0
+        steady_pct, steady_rate = _steady(own, known_at, left_s, length_s, ())
+        rise_pct = max(fading_pct, steady_pct)
+        # Agents that are still at it keep up their average, as far as the gate lets them.
+        agents_pct = agents[-1][1] / known_s * left_s if agents and activity.governed + activity.held else 0.0
+        agents_pct = max(0.0, min(agents_pct, line_pct - used_pct - rise_pct))
+        expected_pct = used_pct + rise_pct + agents_pct
+        pace = steady_rate or own.rise_pct(known_at - burn_s, known_at) / burn_s
 
     surprise_pct = shape.surprise_pct * math.sqrt(left_s / length_s)
     low_pct = used_pct + max(0, math.floor(shape.low_share * rise_pct - 0.5))
-    high_pct = used_pct + max(shape.high_share * fading_pct, 1.25 * steady_pct) + surprise_pct
-    expected_pct = _gated(used_pct + rise_pct, max(used_pct, line_pct), activity)
+    high_pct = used_pct + max(shape.high_share * fading_pct, 1.25 * steady_pct) + agents_pct + surprise_pct
 
     def time_to(level_pct: float) -> float | None:
         if used_pct >= level_pct:
@@ -121,7 +135,7 @@ def forecast(window: Window, habit: Habit, activity: Activity, line_pct: float, 
         if expected_pct < level_pct:
             return None
         # A window that does get there is one whose burn did not fade.
-        rate = max(steady_rate or burn, rise_pct / left_s)
+        rate = max(pace, (rise_pct + agents_pct) / left_s)
         return max(0.0, known_at + (level_pct - used_pct) / rate - now)
 
     return Forecast(
@@ -157,30 +171,38 @@ def _faded_s(span_s: float, fade_s: float) -> float:
     return -fade_s * math.expm1(-span_s / fade_s)
 
 
-def _burst_pct(curve: Curve, shape: _Shape, at: float, left_s: float) -> float:
-    rate = curve.rise_pct(at - shape.burst_s, at) / shape.burst_s
-    return BURST_SHARE * rate * _faded_s(left_s, shape.burst_fade_s)
+def _burst_pct(curve: Curve, at: float, left_s: float) -> float:
+    return BURST_SHARE * curve.rise_pct(at - BURST_S, at) / BURST_S * _faded_s(left_s, BURST_FADE_S)
 
 
-def _long_run_pct(
-    curve: Curve, shape: _Shape, habit: Habit, at: float, known_s: float, left_s: float
-) -> float:
-    habit_s = min(habit.past_s, shape.habit_s)
+def _long_run_pct(curve: Curve, habit: Habit, at: float, known_s: float, left_s: float) -> float:
+    habit_s, lately_s = min(habit.past_s, HABIT_S), min(known_s, LATELY_S)
     habit_pct = habit.past_pct * habit_s / habit.past_s if habit_s else 0.0
-    whole = (curve.rise_pct(at - known_s, at) + habit_pct) / (
-        usual_s(habit, at - known_s, at) + max(habit_s, shape.rest_s)
-    )
-    from_at = at - min(known_s, shape.lately_s)
-    lately = curve.rise_pct(from_at, at) / (usual_s(habit, from_at, at) + shape.rest_s)
-    rate = shape.whole_share * whole + shape.lately_share * lately
-    return rate * _faded_s(usual_s(habit, at, at + left_s), shape.fade_s)
+    whole = (curve.rise_pct(at - known_s, at) + habit_pct) / (known_s + habit_s)
+    lately = curve.rise_pct(at - lately_s, at) / lately_s
+    return (WHOLE_SHARE * whole + LATELY_SHARE * lately) * _faded_s(left_s, FADE_S)
 
 
-def _steady(curve: Curve, at: float, left_s: float, length_s: float) -> tuple[float, float]:
+def own_rise_pct(own: Curve, habit: Habit, at: float, to_at: float) -> float:
+    """What the person is expected to use of a week between two times, given their use of it until the first."""
+    if to_at <= at:
+        return 0.0
+    weeks = USUAL_WEEKS + WEEKS_PER_PAST * habit.past_s / WEEK_S
+    gone = max(0.0, usual_s(habit, own.start_at, at)) / WEEK_S
+    weekly_pct = (own.rise_pct(own.start_at, at) + weeks * week_pct(habit)) / (gone + weeks)
+    rise_pct = WEEK_GAIN * weekly_pct * usual_s(habit, at, to_at) / WEEK_S
+    soon_s = usual_s(habit, at, min(to_at, at + DAY))
+    rise_pct += AGAIN_SHARE * own.rise_pct(at - DAY, at) * _faded_s(soon_s, AGAIN_FADE_S) / AGAIN_FADE_S
+    return rise_pct / (1 + WEEK_EASING * rise_pct / (101 - own.samples[-1][1]))
+
+
+def _steady(
+    curve: Curve, at: float, left_s: float, length_s: float, spans_s: tuple[float, ...]
+) -> tuple[float, float]:
     """The rise that an even burn promises, and its rate. Zeros when the burn is not even."""
     best = (0.0, 0.0)
     whole_s = at - curve.start_at
-    for span_s in (*STEADY_SPANS_S, whole_s):
+    for span_s in (*spans_s, whole_s):
         if not STEADY_SPANS_S[0] <= span_s <= whole_s:
             continue
         marks = [at - span_s * quarters / 4 for quarters in (4, 3, 2, 1, 0)]

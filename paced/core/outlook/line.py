@@ -94,6 +94,12 @@ def is_planned(m: Moment, account: Account, window: Window, claim: Claim) -> boo
     return window.knows_reset(m.now) and (claim.priority == "idle" or has_person(m, account))
 
 
+def opened_pct(m: Moment, window: Window) -> float:
+    """Where the reserve begins if it has fallen towards the reset, and otherwise 0."""
+    steps = _reserve(m, Claim(), window)
+    return pct if (pct := plan.pct_at(steps, m.now)) > steps[0][1] else 0.0
+
+
 def has_person(m: Moment, account: Account) -> bool:
     return m.now < person.gone_at(account)
 

@@ -22,15 +22,15 @@ TOP_PCT, LUMP_PCT = 98.0, 3.0
 LEAD_S = HOUR_S  # the line reaches the top this long before the reset
 # The early share, by days since the week began. Each hour that it waits spares the person's heavy weeks.
 BACKGROUND_SHARE = ((0.0, 11.0), (1.5, 11.0), (3.25, 44.0), (7.0, 48.0))
-IDLE_SHARE = ((0.0, 2.0), (7.0, 12.0))
+IDLE_SHARE = ((0.0, 2.0), (7.0, 8.0))
 # The last climb, in weekly points an hour. It takes this much of each five-hour window, and of the agents' speed.
 SLOWEST_PCT_PER_H, FASTEST_PCT_PER_H = 0.8, 6.0
 WINDOW_PCT, SPEED_SHARE = 54.0, 0.7
 IDLE_OPEN_H = 0.5  # about how long a five-hour window is open to idle work beyond its first quarter
-BUSY_CLIMB, BUSY_CLIMB_S = (
-    0.5,
+BUSY_H, BUSY_UNTIL_S = (
+    0.4,
     3 * HOUR_S,
-)  # how far the climb gives way to recent use, until this near the top
+)  # each recent point puts the climb off this long, until this near the top
 BACKGROUND_CAUTION, IDLE_CAUTION = 1.0, 1.5  # times the person's usual use
 SWING = 0.5  # of a usual week, kept on top of that. It shrinks with the square root of the time left
 
@@ -48,6 +48,7 @@ def steps(account: Account, window: Window, is_idle: bool) -> Steps:
         (split.recent_pct, split.recent_at) if split else (0.0, 0.0),
         habits.week_pct(habit),
         tuple(habit.rhythm),
+        habit.belief,
     )
 
 
@@ -75,16 +76,17 @@ def _steps(
     recent: tuple[float, float],
     usual_pct: float,
     rhythm: tuple[float, ...],
+    belief: float,
 ) -> Steps:
-    habit, opened_at = Habit(rhythm=list(rhythm)), ends_at - WEEK_S
+    habit, opened_at = Habit(rhythm=list(rhythm), belief=belief), ends_at - WEEK_S
     share, caution = (IDLE_SHARE, IDLE_CAUTION) if is_idle else (BACKGROUND_SHARE, BACKGROUND_CAUTION)
 
     def smooth_pct(gone_s: int) -> float:
         at, climb_s = opened_at + gone_s, WEEK_S - LEAD_S - gone_s
         recent_pct = person.faded_pct(*recent, at)
         early_pct = max(0.0, _between(share, gone_s / DAY_S) - recent_pct)
-        late_pct = TOP_PCT - climb_pct_per_h * climb_s / HOUR_S
-        late_pct -= BUSY_CLIMB * recent_pct * min(1.0, max(0.0, climb_s / BUSY_CLIMB_S))
+        later_h = BUSY_H * recent_pct * min(1.0, max(0.0, climb_s / BUSY_UNTIL_S))
+        late_pct = TOP_PCT - climb_pct_per_h * (climb_s / HOUR_S + later_h)
         left = max(0.0, habits.usual_s(habit, at, ends_at)) / WEEK_S
         need_pct = usual_pct * (caution * left + SWING * math.sqrt(left))
         return round(min(max(early_pct, late_pct), 100 - need_pct), 1)

@@ -45,13 +45,19 @@ def _mode(remaining_pct: float) -> int:
 
 
 def decide(
-    m: Moment, windows: Windows, context_left_pct: float | None, task_size: TaskSize, max_age_s: float
+    m: Moment,
+    windows: Windows,
+    context_left_pct: float | None,
+    task_size: TaskSize,
+    max_age_s: float,
+    weeks_left: dict[str, float],
 ) -> Policy:
+    """`weeks_left` stands in for what those windows have left."""
     fresh: list[tuple[str, float]] = []
     stale: list[tuple[str, float]] = []
     for name, window in windows.items():
         (stale if m.now - window.seen_at > max_age_s else fresh).append(
-            (name, round(100 - window.used_pct, 4))
+            (name, round(weeks_left.get(name, 100 - window.used_pct), 4))
         )
     if context_left_pct is not None:
         fresh.append(("context", context_left_pct))

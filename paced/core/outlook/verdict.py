@@ -7,14 +7,14 @@ from msgspec import Struct
 from paced.core.outlook.forecast import Forecast
 from paced.core.state import Hold, Moment
 from paced.core.usage.standing import Windows
-from paced.core.windows import FIVE_HOUR, LENGTH_S, SHARED_WINDOWS, Window, WindowName
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Window
 
 Word = Literal["GO", "PACE", "STOP", "NO-DATA"]
 Cause = Literal["headroom", "reset", "hard", "soft", "overrun", "forecast", "ahead"]
 LEVELS: tuple[Word, ...] = ("GO", "PACE", "STOP")
 
 WEEK_AHEAD_FROM_PCT = 50.0
-WEEK_AHEAD_BY_PCT = 10.0
+WEEK_AHEAD_BY_PCT, WEEK_FAR_AHEAD_BY_PCT = 10.0, 25.0
 EARLY_MIN = 20.0  # one point after one minute would project to 300
 OVERRUN_PACE = 0.9
 TREND_S = 1800.0
@@ -34,6 +34,15 @@ class Finding(Struct, frozen=True):
     pace: float | None = None  # share used over share of time gone
     projected_pct: int | None = None
     burst: bool = False
+    runs_out_at: float | None = None  # of a week, if that is expected
+
+
+class Foresight(Struct, frozen=True):
+    """What history adds to the table, for a week."""
+
+    forecast: Forecast | None = None
+    opened_pct: float = 0.0  # how far the plan has opened the reserve, near the reset
+    is_planned: bool = False
 
 
 class Verdict(Struct, frozen=True):
@@ -41,23 +50,23 @@ class Verdict(Struct, frozen=True):
     five_hour: Finding | None = None
     week: Finding | None = None
     week_decides: bool = False
-    hold: Hold | None = None  # the only reason why it is not GO
+    hold: Hold | None = None  # what would keep background work waiting
+    hold_decides: bool = False
 
 
-def decide(m: Moment, windows: Windows, outlook: dict[WindowName, Forecast], hold: Hold | None) -> Verdict:
+def decide(
+    m: Moment, windows: Windows, hours: Forecast | None, foresight: Foresight, hold: Hold | None
+) -> Verdict:
     """The worst window decides. `hold` is what would keep background work waiting, if anything."""
-    five_hour = _five_hour(m, windows.get(FIVE_HOUR), outlook.get(FIVE_HOUR))
-    longer = [
-        _week(m, windows[name], five_hour) for name in SHARED_WINDOWS if name != FIVE_HOUR and name in windows
-    ]
-    week = max(longer, key=lambda each: each.level, default=None)
+    five_hour = _five_hour(m, windows.get(FIVE_HOUR), hours)
+    week = _week(m, windows[SEVEN_DAY], five_hour, foresight) if SEVEN_DAY in windows else None
     level = five_hour.level if five_hour else 0
     if week and week.level > level:
-        return Verdict(LEVELS[week.level], five_hour, week, week_decides=True)
+        return Verdict(LEVELS[week.level], five_hour, week, week_decides=True, hold=hold)
     if hold and not level:
-        return Verdict("PACE", five_hour, week, hold=hold)
+        return Verdict("PACE", five_hour, week, hold=hold, hold_decides=True)
     has_only_week = week is not None and week.window.resets_at is not None and FIVE_HOUR not in windows
-    return Verdict(LEVELS[level] if five_hour or has_only_week else "NO-DATA", five_hour, week)
+    return Verdict(LEVELS[level] if five_hour or has_only_week else "NO-DATA", five_hour, week, hold=hold)
 
 
 def thresholds(m: Moment, window: Window) -> tuple[float, float]:
@@ -110,19 +119,25 @@ def _trend(samples: list[tuple[float, float]]) -> tuple[float, float]:
     return rise / sum((minute - mean) ** 2 for minute in minutes), minutes[-1]
 
 
-def _week(m: Moment, window: Window, five_hour: Finding | None) -> Finding:
+def _week(m: Moment, window: Window, five_hour: Finding | None, foresight: Foresight) -> Finding:
     if window.resets_at is not None and m.now >= window.resets_at:
         return Finding(window, 0, "reset")
     used_pct, elapsed_pct = window.used_pct, window.elapsed_pct(m.now)
     outlasts = five_hour is None or window.ends_at > (five_hour.window.resets_at or 0.0)
-    ahead = window.resets_at is not None and used_pct - elapsed_pct > WEEK_AHEAD_BY_PCT
+    ahead_pct = 0.0 if window.resets_at is None else used_pct - elapsed_pct
+    is_ahead = used_pct >= WEEK_AHEAD_FROM_PCT and ahead_pct > WEEK_AHEAD_BY_PCT
+    wall_in_s = foresight.forecast.wall_in_s if foresight.forecast else None
     cause: Cause = "headroom"
     soft_pct, hard_pct = thresholds(m, window)
     if used_pct >= hard_pct:
         cause = "hard"
-    elif outlasts and used_pct >= soft_pct:
+    elif outlasts and used_pct >= max(soft_pct, foresight.opened_pct):
         cause = "soft"
-    elif outlasts and used_pct >= WEEK_AHEAD_FROM_PCT and ahead:
+    elif wall_in_s is not None:
+        cause = "forecast"
+    elif outlasts and (is_ahead or (foresight.is_planned and ahead_pct > WEEK_FAR_AHEAD_BY_PCT)):
         cause = "ahead"
     level, near = {"hard": 2, "headroom": 0}.get(cause, 1), is_near_reset(m, window)
-    return Finding(window, max(0, level - near), cause, near, minutes_left(window, m.now), elapsed_pct)
+    runs_out_at = m.now + wall_in_s if wall_in_s else None
+    left_min = minutes_left(window, m.now)
+    return Finding(window, max(0, level - near), cause, near, left_min, elapsed_pct, runs_out_at=runs_out_at)

@@ -1,32 +1,44 @@
-"""A week as the plan sees it: who has used it, what the person is expected to need, and what agents may have."""
+"""A week as the plan sees it: what the person is expected to need, what is spare, and what agents may have."""
 
 import math
 
 from paced.core.outlook import line, plan
+from paced.core.outlook.forecast import own_rise_pct
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Habit, Moment
-from paced.core.usage import habit as habits
-from paced.core.usage import levels, pricing
-from paced.core.windows import WEEK_S, Window
+from paced.core.usage import levels, person, pricing
+from paced.core.usage.curve import Curve
+from paced.core.windows import Window
 
 
-def usual_pct(account: Account, window: Window, from_at: float, to_at: float) -> float:
-    """What the person usually uses of a weekly window between two times."""
-    habit = account.habits.get(window.name) or Habit()
-    return habits.week_pct(habit) * habits.usual_s(habit, from_at, to_at) / WEEK_S
+def need_pct(m: Moment, account: Account, window: Window, to_at: float) -> float:
+    """What the person is expected to use of a weekly window from now until that time."""
+    if not line.has_person(m, account):
+        return 0.0
+    own, habit = Curve(window, person.agents(account, window)), account.habits.get(window.name) or Habit()
+    return min(100 - window.used_pct, own_rise_pct(own, habit, m.now, min(to_at, window.ends_at)))
+
+
+def spare_pct(m: Moment, account: Account, window: Window) -> float:
+    """What agents may have in all, if the person uses what is expected."""
+    top_pct = line.schedule(m, account, window, Claim())[-1][1]
+    return max(0.0, top_pct - window.used_pct - need_pct(m, account, window, window.ends_at))
 
 
 def room_by(m: Moment, account: Account, window: Window, claim: Claim, at: float) -> float:
     """The points of a weekly window that this claim can expect by that time, or by the reset if it comes first."""
     at = min(max(at, m.now), window.ends_at)
     level_pct = levels.level_pct(account, window.name, window.used_pct)
-    own_pct = usual_pct(account, window, m.now, at) if line.has_person(m, account) else 0.0
-    planned_pct = plan.pct_at(line.schedule(m, account, window, claim), at) - level_pct - own_pct
+    # Each lump is there for the taking when it comes, whatever the person uses afterwards.
+    lumps = [
+        pct - level_pct - need_pct(m, account, window, from_at)
+        for from_at, pct in line.schedule(m, account, window, claim)
+        if from_at <= at
+    ]
     daily_pct = min(
         line.daily_pct(m, account, window, claim, at), line.fixed_pct(m, claim, window) - level_pct
     )
-    now_pct = line.line_pct(m, account, window, claim) - level_pct
-    return max(0.0, min(max(planned_pct, daily_pct, now_pct), _passes_pct(m, account, window, claim, at)))
+    return min(max(0.0, daily_pct, *lumps), _passes_pct(m, account, window, claim, at))
 
 
 def _passes_pct(m: Moment, account: Account, window: Window, claim: Claim, at: float) -> float:

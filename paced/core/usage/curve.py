@@ -2,17 +2,28 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from paced.core.windows import LENGTH_S, Window
+
+Samples = Sequence[tuple[float, float]]  # (at, pct), oldest first
+
+
+def step_pct(samples: Samples, at: float) -> float:
+    """The figure of the last sample until then."""
+    count = bisect_right(samples, (at, math.inf))
+    return samples[count - 1][1] if count else 0.0
 
 
 class Curve:
     """Straight between samples, so a rise is spread over the gap before it, and level after the last.
 
-    It starts from zero when the window opens, or from the new figure at a confirmed drop.
+    It starts from zero when the window opens, or from the new figure at a confirmed drop. Given the agents'
+    part of a week, it is the person's use alone.
     """
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, agents: Samples = ()) -> None:
+        self._agents = agents
         self.samples = window.samples or [(window.seen_at, window.used_pct)]
         opened_at = window.ends_at - LENGTH_S[window.name]
         restarted = window.dropped_at is not None or self.samples[0][0] <= opened_at
@@ -22,6 +33,9 @@ class Curve:
         return bisect_right(self.samples, (at, math.inf))
 
     def pct(self, at: float) -> float:
+        return self._total_pct(at) - step_pct(self._agents, at) if self._agents else self._total_pct(at)
+
+    def _total_pct(self, at: float) -> float:
         if at <= self.start_at:
             return self.start_pct
         index = self.count_to(at)

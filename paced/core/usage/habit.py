@@ -1,7 +1,8 @@
 """What an account's past windows of one kind say about the next: how fast they burned, and when.
 
 The rhythm makes time uneven. An hour in which this user usually spends double counts as two, and an hour of
-sleep as almost none, so a rate per *usual second* can be carried across nights and weekends.
+sleep as almost none, so a rate per *usual second* can be carried across nights and weekends. The rhythm is
+believed only as far as it has foretold the weeks since.
 """
 
 from paced.core.state import Habit
@@ -17,7 +18,8 @@ STAMINA_GAIN = 3
 STAMINA_DOUBT_S = 10 * 3600  # with this much of the past seen, it is half believed
 RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
 TELLING_PCT = 10  # a week that used less moves it less
-ORDINARY_PCT, ORDINARY_WEEKS = 45.0, 1.0  # the week that is assumed, and how many real ones it counts for
+LAST_SHARE = 0.2  # of the usual week, what the last one alone decides
+ORDINARY_PCT, ORDINARY_WEEKS = 42.0, 2.0  # the week that is assumed, and how many real ones it counts for
 
 
 def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now: float) -> None:
@@ -35,22 +37,23 @@ def observe(habit: Habit, window: Window, rise_pct: float, since_at: float, now:
 def close(habit: Habit, window: Window, now: float, agents_pct: float = 0.0) -> None:
     """Learn from a window that has ended, leaving out the points that agents used."""
     used_pct = max(0.0, window.used_pct - agents_pct)
-    if habit.week_pct:
+    if any(habit.week_pct):
         _learn_rhythm(habit, used_pct)
     if window.dropped_at is None:  # after a drop, the figure is no longer what the window used
         length_s = LENGTH_S[window.name]
         # Someone who leaves a five-hour window has ended it, whereas the quiet days of a week are part of it.
         to_at = min(window.seen_at if window.name == FIVE_HOUR else now, window.ends_at, now)
         lasted_s = usual_s(habit, window.ends_at - length_s, to_at)
-        habit.past_pct = KEPT * habit.past_pct + used_pct
+        habit.past_pct, habit.last_pct = KEPT * habit.past_pct + used_pct, used_pct
         late_pct = Curve(window).rise_pct(window.ends_at - length_s / 2, window.ends_at)
         habit.late_pct = KEPT * habit.late_pct + late_pct
         habit.past_s = KEPT * habit.past_s + max(lasted_s, SHORTEST_SHARE * length_s)
 
 
 def week_pct(habit: Habit) -> float:
-    """What the person usually uses of a week."""
-    return (habit.past_pct + ORDINARY_PCT * ORDINARY_WEEKS) / (habit.past_s / WEEK_S + ORDINARY_WEEKS)
+    """What the person usually uses of a week. A few weeks say little, so it leans towards an ordinary one."""
+    mean_pct = (habit.past_pct + ORDINARY_WEEKS * ORDINARY_PCT) / (habit.past_s / WEEK_S + ORDINARY_WEEKS)
+    return mean_pct if habit.last_pct is None else mean_pct + LAST_SHARE * (habit.last_pct - mean_pct)
 
 
 def stamina(habit: Habit) -> float:
@@ -66,7 +69,8 @@ def usual_s(habit: Habit, from_at: float, to_at: float) -> float:
     """The time between two moments, each second weighted by how busy it usually is."""
     if not habit.rhythm:
         return to_at - from_at
-    return _usual_clock(habit.rhythm, to_at) - _usual_clock(habit.rhythm, from_at)
+    rhythmic_s = _usual_clock(habit.rhythm, to_at) - _usual_clock(habit.rhythm, from_at)
+    return habit.belief * rhythmic_s + (1 - habit.belief) * (to_at - from_at)
 
 
 def _usual_clock(rhythm: list[float], at: float) -> float:
@@ -80,6 +84,11 @@ def _learn_rhythm(habit: Habit, used_pct: float) -> None:
     # Use from before the first reading could have come at any time.
     total_pct = max(used_pct, seen_pct)
     step = RHYTHM_GAIN / max(total_pct, TELLING_PCT)
+    if habit.rhythm:
+        foretold = sum(
+            min(old / SLOTS, pct / seen_pct) for old, pct in zip(habit.rhythm, habit.week_pct, strict=True)
+        )
+        habit.belief = round(habit.belief + step * total_pct * (foretold - habit.belief), 3)
     habit.rhythm = [
         max(0.01, round(old + step * (SLOTS * pct + total_pct - seen_pct - old * total_pct), 3))
         for old, pct in zip(habit.rhythm or [1.0] * SLOTS, habit.week_pct, strict=True)

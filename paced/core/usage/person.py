@@ -6,12 +6,12 @@ a badly learned rate cannot make points appear.
 """
 
 import math
-from bisect import bisect_right
 
 from paced.core import sessions
 from paced.core.events import Load
 from paced.core.state import Account, Moment, Session, Split
 from paced.core.usage import rates
+from paced.core.usage.curve import Samples, step_pct
 from paced.core.windows import WEEK_S, WEEKLY_WINDOWS, Window, WindowName
 
 DAY_S = 86400
@@ -81,10 +81,10 @@ def read(m: Moment, account: Account, window: Window) -> float:
         split.recent_pct = round(faded_pct(split.recent_pct, split.recent_at, m.now) + recent_pct, 2)
         split.recent_at = m.now
     if agents_pct:
-        total_pct = round(agents_pct + agents_used_pct(account, window, math.inf), 2)
+        total_pct = round(agents_pct + agents_used_pct(account, window), 2)
         if split.agents and split.agents[-1][0] // SAMPLE_S >= m.now // SAMPLE_S:
             split.agents.pop()
-        split.agents.append((round(m.now), total_pct))
+        split.agents.append((math.floor(m.now), total_pct))
     return rise_pct - agents_pct
 
 
@@ -149,13 +149,14 @@ def faded_pct(recent_pct: float, recent_at: float, at: float) -> float:
     return recent_pct * math.exp(-max(0.0, at - recent_at) / RECENT_S)
 
 
-def agents_used_pct(account: Account | None, window: Window, at: float) -> float:
-    """What agents had used of this window by that time."""
+def agents(account: Account | None, window: Window) -> Samples:
+    """What agents have used of this window, over time."""
     split = account.splits.get(window.name) if account else None
-    if split is None or split.window_key != window.key:
-        return 0.0
-    count = bisect_right(split.agents, (at, math.inf))
-    return split.agents[count - 1][1] if count else 0.0
+    return split.agents if split and split.window_key == window.key else ()
+
+
+def agents_used_pct(account: Account | None, window: Window, at: float = math.inf) -> float:
+    return step_pct(agents(account, window), at)
 
 
 def agents_pct_per_h(account: Account, name: WindowName) -> float | None:

@@ -123,7 +123,7 @@ def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> W
 def _end(m: Moment, account: Account, window: Window, cause: Literal["clock", "replaced"]) -> None:
     if cause == "replaced":
         _put_aside(m, account, window)
-    window.closed, agents_pct = True, person.agents_used_pct(account, window, math.inf)
+    window.closed, agents_pct = True, person.agents_used_pct(account, window)
     habit.close(account.habits.setdefault(window.name, Habit()), window, m.now, agents_pct)
     levels.restart(account, window.name, is_replaced=cause == "replaced")
     at = min(m.now, window.ends_at)

@@ -1,0 +1,57 @@
+"""How the week stands, in the sentences that open `paced status`, `/paced` and `paced plan`."""
+
+from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY
+from paced.shapes import AccountView, WeekView, WindowView
+from paced.words.amounts import clock, on
+
+LINES = {
+    "moving": "Agents get a little of the week at its start, more at midweek, and the rest just before it resets.",
+    "fixed": "The week's plan is off, so agents may go straight to the reserve.",
+    "nobody": "Only agents have worked lately, so they may go straight to the reserve.",
+}
+
+
+def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
+    """The week first, then whatever else stands in the way."""
+    found = []
+    if week := account.windows.get(SEVEN_DAY):
+        found.append(_week(week, account.weeks.get(SEVEN_DAY), account.is_ahead, now, zone))
+    for name in (MODEL_WEEKLY, FIVE_HOUR):
+        window, label = account.windows.get(name), KINDS[name].label
+        if window and window.used_pct >= 100:
+            found.append(f"The {label} window is full{_until(window, now, zone)}.")
+        elif window and window.forecast and window.forecast.wall_in_s is not None:
+            found.append(
+                f"At this pace the {label} window fills {on(now + window.forecast.wall_in_s, now, zone)}."
+            )
+    if (hold := account.hold) and hold.reason != "limit":
+        until = f" until {clock(hold.until_at, now, zone)}" if hold.until_at else ""
+        found.append(f"Background work waits{until}: {hold.why}.")
+    return found
+
+
+def _week(window: WindowView, plan: WeekView | None, is_ahead: bool, now: float, zone: str | None) -> str:
+    if window.used_pct >= 100:
+        return f"Your week is used up{_until(window, now, zone)}."
+    if plan is None or window.resets_at is None:
+        return f"Your week has {points(window.remaining_pct)} left."
+    if window.forecast and window.forecast.wall_in_s is not None:
+        return runs_out(now + window.forecast.wall_in_s, window.resets_at, now, zone)
+    if plan.spare_pct < 1:
+        return "Your week is tight, with nothing to spare."
+    lasts = "Your week should last, but it is well ahead of its pace." if is_ahead else "Your week lasts."
+    spare, tonight = round(plan.spare_pct), round(min(plan.tonight_pct, plan.spare_pct))
+    share = "none" if not tonight else "it all" if tonight == spare else str(tonight)
+    return f"{lasts} About {points(spare)} {'is' if spare == 1 else 'are'} spare; agents may use {share} tonight."
+
+
+def runs_out(at: float, resets_at: float, now: float, zone: str | None) -> str:
+    return f"At this pace the week runs out {on(at, now, zone)}. It resets {on(resets_at, now, zone)}."
+
+
+def _until(window: WindowView, now: float, zone: str | None) -> str:
+    return f" until {clock(window.resets_at, now, zone)}" if window.resets_at else ""
+
+
+def points(count: float) -> str:
+    return f"{count:.0f} point{'' if round(count) == 1 else 's'}"

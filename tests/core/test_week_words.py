@@ -1,0 +1,164 @@
+"""What a person is told of their week: status, the verdict, the policy, the notice and `plan`."""
+
+import re
+
+import msgspec
+import pytest
+from rich.console import Console
+
+from paced.charts import plan as chart
+from paced.claude.environment import identify
+from paced.core import events as ev
+from paced.core.effects import WeekRunsOut
+from paced.shapes import PlanAnswer, Status
+from paced.words import status as status_text
+from paced.words.text import display_width
+from tests.core.desk import HEADLESS, START, Desk
+from tests.core.gate_world import HOUR
+from tests.core.test_plan import DAY, WEEK, Week, work_for
+
+
+def desk_at(week_pct, left_s, five_hour=10, **config):
+    """It is Friday 08:00 in UTC."""
+    desk = Desk(**config)
+    desk.respond("person", five_hour, (week_pct, START + left_s))
+    return desk
+
+
+def desk_of(week):
+    desk = Desk()
+    desk.state, desk.config, desk.now = week.state, week.config, week.now
+    week.account.directories.append(identify({"HOME": "/home/u"}, week.config).caller.directory)
+    return desk
+
+
+def said(desk):
+    return status_text.render(msgspec.convert(desk.call("status"), Status), "UTC")
+
+
+@pytest.mark.parametrize(
+    ("week_pct", "left_s", "opening", "verdict"),
+    [
+        (30, 3 * DAY, r"Your week lasts\. About \d\d points are spare; agents may use \d+ tonight\.", "GO"),
+        (45, 6 * DAY, r"At this pace the week runs out on Sat \d\d:\d\d\. It resets on Thu 08:00\.", "PACE"),
+        (93, HOUR, r"Your week lasts\. About \d points are spare; agents may use it all tonight\.", "GO"),
+        (100, 2 * DAY, r"Your week is used up until Sun 08:00\.", "STOP"),
+    ],
+)
+@pytest.mark.parametrize("five_hour", [10, None])
+def test_status_opens_with_whether_the_week_lasts_and_shows_one_scale(
+    week_pct, left_s, opening, verdict, five_hour
+):
+    desk = desk_at(week_pct, left_s, five_hour)
+    first, second, *_ = (text := said(desk)).splitlines()
+    assert re.fullmatch(opening, first) and second.startswith(verdict)
+    assert not re.search("healthy|moderate|critical", text)
+    assert desk.call("command", session="person")["text"].startswith(first)
+
+
+def test_the_spare_points_the_need_and_the_use_add_up_to_the_lines_top():
+    (account,) = desk_at(30, 3 * DAY).call("status")["accounts"]
+    week = account["weeks"]["seven_day"]
+    assert 30 + week["need_pct"] + week["spare_pct"] == pytest.approx(98, abs=0.11)
+    assert account["windows"]["seven_day"]["forecast"]["expected_pct"] == pytest.approx(
+        30 + week["need_pct"], abs=0.2
+    )
+
+
+def test_while_the_plan_holds_work_status_says_until_when_and_the_verdict_is_not_go():
+    week = Week(3.5, 38)
+    week.spend("fleet")
+    text = said(desk_of(week))
+    assert re.search(r"Background work waits until [A-Z]\w\w \d\d:\d\d: the week's plan is keeping", text)
+    assert "PACE: background work is at its weekly line" in text
+
+
+def test_a_dear_request_that_the_plan_holds_turns_the_verdict_though_a_usual_one_fits():
+    week = Week(3.5, 36)
+    week.spend("fleet", 7.2)
+    assert desk_of(week).call("verdict")["verdict"] == "GO"
+    assert week.ask("fleet/big", context_tokens=3_000_000) == "pace"
+    assert desk_of(week).call("verdict")["verdict"] == "PACE"
+
+
+def test_a_week_that_is_expected_to_run_out_is_announced_once():
+    week = Week(1, 20, five_hour=False)
+
+    def notices():
+        week.step(ev.Tick())
+        return [each for each in week.effects if isinstance(each, WeekRunsOut)]
+
+    assert notices() == []
+    for _ in range(2):
+        week.week_pct += 25
+        week.send("person")
+        assert [week.now < each.runs_out_at < week.week_resets_at for each in notices()] == [True]
+    week.skip_to(week.week_resets_at + DAY)
+    week.send("person")
+    week.week_pct = 50
+    week.send("person")
+    assert len(notices()) == 2
+
+
+def test_a_week_that_agents_fill_is_not_said_to_run_out():
+    week = Week(0, 0, five_hour=False)
+    work_for(week, 8)
+    assert week.week_pct >= 89
+    assert "runs out" not in said(desk_of(week))
+    assert "Only agents have worked lately" in said(desk_of(week))
+
+
+def test_points_that_would_expire_do_not_tighten_the_policy():
+    assert desk_at(93, HOUR).policy("person")["mode"] == "healthy"
+    assert desk_at(93, 3 * DAY).policy("person")["mode"] == "critical"
+    assert desk_at(93, HOUR, week_plan=False).policy("person")["mode"] == "critical"
+
+
+def test_work_that_the_plan_is_about_to_hold_is_told_to_checkpoint_but_the_person_is_not():
+    week = Week(0.5, 15)
+    week.spend("fleet", 2)
+    desk = desk_of(week)
+    fleet, person = (desk.policy(name, env) for name, env in (("fleet", HEADLESS), ("person", None)))
+    assert (fleet["mode"], fleet["most_restrictive"], fleet["checkpoint"]) == ("low", "seven_day", True)
+    assert (person["mode"], person["max_subagents"]) == ("healthy", 4)
+
+
+def test_a_lease_is_cut_to_the_moving_line_and_says_when_it_rises():
+    answer = desk_at(30, 6 * DAY).call("acquire", agents=40)
+    assert answer["granted"] == 13  # three daily points, at 0.23 an agent
+    assert START + DAY < answer["retry_at"] < START + 3 * DAY
+
+
+@pytest.fixture(scope="module")
+def midweek():
+    week = Week(0.2, 0)
+    for _ in range(4):
+        week.spend("person", 4)
+        week.now += HOUR
+        week.spend("fleet", 3)
+        week.skip_to(week.now + 23 * HOUR)
+    return week
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_the_plans_days_cover_the_week_and_add_up(midweek, zone):
+    plan = desk_of(midweek).call("plan", {"TZ": zone})["weeks"]["seven_day"]
+    days, week = plan["days"], plan["week"]
+    assert sum(day["to_at"] - day["from_at"] for day in days) == WEEK
+    assert {day["to_at"] % DAY for day in days[:-1]} == {0 if zone == "UTC" else 15 * HOUR}
+    assert [week["own_pct"], week["agents_pct"]] == pytest.approx([16, midweek.week_pct - 16], abs=1.5)
+    for part, whole in (("own", "own"), ("agents", "agents"), ("need", "need"), ("room", "spare")):
+        assert sum(day[f"{part}_pct"] for day in days) == pytest.approx(week[f"{whole}_pct"], abs=1)
+    assert days[0]["line_pct"] is None and days[-1]["line_pct"] == 98
+
+
+@pytest.mark.parametrize("width", [20, 40, 80, 200])
+def test_the_plan_is_drawn_to_fit(midweek, width):
+    answer = msgspec.convert(desk_of(midweek).call("plan"), PlanAnswer)
+    console = Console(width=width)
+    with console.capture() as capture:
+        for part in chart.draw("seven_day", answer.weeks["seven_day"], answer.now, "UTC", width):
+            console.print(part)
+    text = capture.get()
+    assert max(map(display_width, text.splitlines())) <= width
+    assert "Today" in text and ("╌" in text) == (width >= 40)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec.structs import replace
 
 from paced.core import events as ev
 from paced.core.outlook import line
@@ -254,6 +255,17 @@ def test_the_week_is_shared_out_between_the_person_here_and_elsewhere_and_the_ag
     week.spend("fleet", 4)
     agents_pct = person.agents_used_pct(week.account, week.account.windows["seven_day"], week.now)
     assert agents_pct == pytest.approx(14, abs=1.5)
+
+
+def test_errands_are_the_persons_use_but_a_loop_of_them_still_meets_the_plan():
+    week = Week(0.5, 60, five_hour=False)
+    week.spend("person", 4)
+    for number in range(200):
+        week._callers[f"e{number}"] = replace(week.join(f"e{number}"), traits=("terminal",))
+        if not week.send(f"e{number}"):
+            break
+    assert week.hold.reason == "pace" and week.week_pct <= 64 + 3 + 10 / 3 + 1
+    assert person.agents_used_pct(week.account, week.account.windows["seven_day"]) == 0
 
 
 def test_hooked_agents_that_bring_no_readings_still_use_up_the_daily_point():

@@ -1,7 +1,7 @@
 """Tells the person's use of a week from the agents', and remembers when the person comes.
 
 Agents are the sessions that the gate governs as background or idle work. All other use is the person's, including
-use on another machine. Readings say how much went, and tokens say only who is the likelier to have spent it, so
+errands and use on another machine. Readings say how much went, and tokens say only who is the likelier to have spent it, so
 a badly learned rate cannot make points appear.
 """
 
@@ -27,23 +27,24 @@ RECENT_S = 12 * 3600  # the time constant with which use stops being recent
 BUSY_S, SPEED_FROM_S, SPEED_MEMORY_S = 120.0, 1800.0, 7200.0
 
 
-def is_agent(m: Moment, session: Session) -> bool:
+def is_governed(m: Moment, session: Session) -> bool:
     """A session with neither the mod nor the hooks shows no prompts, and cannot be held."""
     return session.route is not None and sessions.priority(m, session) != "foreground"
 
 
 def charge(m: Moment, session: Session, account: Account, load: Load) -> None:
     """Take in local spend, which the next rise of each weekly reading will settle."""
-    by_agent = is_agent(m, session)
+    is_background = session.route is not None and sessions.priority(m, session) == "background"
+    by_agent = is_governed(m, session) and not sessions.is_errand(session)
     if not by_agent:
         _see(m, account)
     for name, split in account.splits.items():
         pct = rates.points(account.rates, name, load)
+        if is_background:  # an errand too, or a loop of them would never run out of daily points
+            _draw(m, split, min(pct, UNREAD_PCT - split.unread_agents_pct * by_agent))
         if not by_agent:
             split.unread_own_pct += pct
         elif pct:
-            if sessions.priority(m, session) == "background":
-                _draw(m, split, min(pct, UNREAD_PCT - split.unread_agents_pct))
             split.unread_agents_pct += pct
             _time(m, split, pct)
 
@@ -101,7 +102,7 @@ def _granted_since(m: Moment, account: Account, at: float) -> list[Session]:
         if (each.pause.granted_at or 0.0) >= at - BUSY_S
         and each.account in (None, account.id)
         and sessions.is_subscribed(each)
-        and is_agent(m, each)
+        and is_governed(m, each)
     ]
 
 

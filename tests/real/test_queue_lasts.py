@@ -36,6 +36,10 @@ class Backlog:
     def wait_for_stall(self, name):
         wait_until(lambda: self._lab.mock.find(script=name, step=2), f"{name} to stall", 300)
 
+    def has_finished(self, name):
+        """A resume may add a reply of Claude Code's own, which makes the script skip a step."""
+        return any(each.step >= STEPS - 1 for each in self._lab.mock.find(script=name))
+
     def check(self, report, project):
         requests = self._lab.mock.find(is_check=False)
         assert [job["state"] for job in report["jobs"]] == ["done"] * len(NAMES)
@@ -87,7 +91,7 @@ def test_six_jobs_cross_logouts_and_restarts_under_systemd(lab, guest):
     # Without lingering a logout ends the job, and the next login resumes it.
     wait_until(lambda: not guest.as_root("pgrep -u user", check=False).stdout, "the logout", 120)
     with guest.logged_in():
-        wait_until(lambda: lab.mock.find(script="job0", step=STEPS - 1), "job0 to be resumed", 120)
+        wait_until(lambda: backlog.has_finished("job0"), "job0 to be resumed", 120)
         guest.as_root("loginctl enable-linger user")
 
     # With it, nobody need log in again.
@@ -98,8 +102,6 @@ def test_six_jobs_cross_logouts_and_restarts_under_systemd(lab, guest):
     time.sleep(1)  # a job beside it is caught at some other point
     guest.cut_power()
     guest.boot()
-    wait_until(
-        lambda: all(lab.mock.find(script=name, step=STEPS - 1) for name in NAMES), "the last jobs", 300
-    )
+    wait_until(lambda: all(map(backlog.has_finished, NAMES)), "the last jobs", 300)
     guest.run("paced queue wait")
     backlog.check(json.loads(guest.run("paced report --json").stdout), guest.home / "project")

@@ -190,7 +190,6 @@ class SessionView(Struct):
     state: Literal["working", "idle", "queued", "held", "stopped", "ended"]
     spent_usd: float  # since paced first saw it
     spent_pct: float | None  # an estimate of its part of the account's shortest window
-    spent_pts: dict[WindowName, float]  # the same for each window, since paced first saw it
     in_flight: int
     waiting: int
     hold: HoldView | None  # why it is held, or was stopped
@@ -204,6 +203,9 @@ class SessionView(Struct):
     pid: int | None
     run: str | None
     seen_at: float
+    spent_pts: dict[
+        WindowName, float
+    ] = {}  # an estimate of its part of each window, since paced first saw it
     pool: str | None = None  # these two as its environment asks
     reserve_pct: float | None = None
     resume: str | None = None  # the command, if it is stopped

@@ -21,6 +21,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade tests install the last release from the history
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}

@@ -161,13 +161,23 @@ def do_hello(given: "Options") -> int:
 
 
 def do_call(given: "Options") -> int:
-    """Make the call on stdin for a mod that cannot reach the socket."""
+    """Make the call on stdin for a mod that cannot reach the socket, or whose call the daemon cannot read."""
     request = stdio.read_object()[1] or {}
-    try:
-        _print_json({"result": api.call(request["method"], **request["params"])})
-    except api.PacedError as error:
-        _print_json({"error": {"code": error.code, "message": str(error)}})
+    reply = _reply_to(request)
+    if request["method"] == "start" and reply.get("error", {}).get("code") == wire.INVALID_PARAMS:
+        from paced_client import launch
+
+        launch.replace_older_daemon()
+        reply = _reply_to(request)
+    _print_json(reply)
     return 0
+
+
+def _reply_to(request: "Options") -> "dict[str, Any]":
+    try:
+        return {"result": api.call(request["method"], **request["params"])}
+    except api.PacedError as error:
+        return {"error": {"code": error.code, "message": str(error)}}
 
 
 def do_queue(given: "Options") -> int:

@@ -91,6 +91,21 @@ def ensure_daemon() -> bool:
         return False
 
 
+def replace_older_daemon() -> None:
+    """The package may have been upgraded under a running daemon, with `paced setup` yet to be run."""
+    from paced import __version__
+
+    def order(version: str) -> list[int]:
+        return [int(part) for part in version.split(".")[:3]]
+
+    with contextlib.suppress(OSError, ValueError):
+        daemon = wire.ask_daemon("status", {})["daemon"]
+        # The pid is compared because another session may have replaced it since it answered.
+        if order(daemon["version"]) < order(__version__) and daemon["pid"] == daemon_pid():
+            stop_daemon()
+    ensure_daemon()
+
+
 def wait_for_daemon() -> bool:
     return _soon(_is_listening, START_TIMEOUT_S)
 

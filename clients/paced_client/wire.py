@@ -20,6 +20,7 @@ REQUEST_ID = "paced-client"
 QUICK_METHODS = ("push", "hook", "policy", "verdict", "admit", "report")
 
 REFUSED = -32000
+INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
 

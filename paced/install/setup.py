@@ -44,8 +44,9 @@ def plan_setup() -> Plan:
         plan.steps.append(
             Step(f"Put the launcher, which starts faster, at {script}", partial(launcher.write, script))
         )
-    _plan_plugin(plan)
+    # The daemon goes first: it can read an older mod's calls, but an older daemon cannot read the new mod's.
     _plan_units(plan)
+    _plan_plugin(plan)
     return plan
 
 

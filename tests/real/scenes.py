@@ -52,3 +52,15 @@ def prime(lab, used_pct=None):
     if used_pct is not None:
         lab.account.five_hour.used_pct = used_pct
     assert lab.headless("hello", env={"PACED_PRIORITY": "foreground"}).wait() == 0
+
+
+def move_reset(lab, seconds):
+    """Bring the reset forward, and let paced hear of it as it would: from responses to foreground work."""
+    window = lab.account.five_hour
+    burn_pct, window.burn_pct = window.burn_pct, 0
+    resets_at = window.reset_in(seconds)
+    visit = lab.headless(work(lab, 1, "visit"), env={"PACED_PRIORITY": "foreground"})
+    assert visit.wait() == 0
+    assert "Held" not in visit.stderr
+    window.burn_pct = burn_pct
+    return resets_at

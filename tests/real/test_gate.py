@@ -11,6 +11,7 @@ from tests.real.scenes import (
     finished_agents,
     fleet,
     kill_daemon,
+    move_reset,
     prime,
     sessions_in,
     set_up,
@@ -20,18 +21,6 @@ from tests.real.scenes import (
 )
 
 STEPS = 7  # 16 agents then want 128 requests, or 45 points
-
-
-def move_reset(lab, seconds):
-    """Bring the reset forward, and let paced hear of it as it would: from responses to foreground work."""
-    window = lab.account.five_hour
-    burn_pct, window.burn_pct = window.burn_pct, 0
-    resets_at = window.reset_in(seconds)
-    visit = lab.headless(work(lab, 1, "visit"), env={"PACED_PRIORITY": "foreground"})
-    assert visit.wait() == 0
-    assert "Held" not in visit.stderr
-    window.burn_pct = burn_pct
-    return resets_at
 
 
 def run_fleet(lab, from_pct, hold_s, during_hold=lambda: None, steps=STEPS):

@@ -14,6 +14,8 @@ const FALLBACK_PATIENCE_MS = 15_000
 const TELEMETRY_PATIENCE_MS = 200
 const CHECK_PATIENCE_MS = 10_000
 const PRESENCE_EVERY_MS = 15_000
+const INVALID_PARAMS = -32602 // from a daemon of another version, which the client may be able to replace
+const UNANSWERED = 'paced does not answer this plugin, so the session is not being paced. Run `paced doctor`.'
 const UNENFORCED = '[paced] Stopped: the budget cannot be enforced, because paced does not answer. Run `paced doctor`.'
 
 let linking: Promise<Link | undefined> | undefined
@@ -42,7 +44,7 @@ export function registerGate(on: On) {
     await $.env.set('PACED_MOD', (await hello($))?.env.CLAUDE_PID ?? '') // the classic hooks stand down
     if (await link($)) {
       await $.command.register({ name: 'paced', description: 'Usage, holds, priority and budget', immediate: true })
-      await tell($, 'start', {})
+      if (!(await tell($, 'start', {}))) await (isTerminal ? $.ui.log(UNANSWERED) : say($, `[paced] ${UNANSWERED}`))
     }
     return next(e)
   })
@@ -344,7 +346,7 @@ async function call<T>($: EngineInterface, method: string, given: object): Promi
   try {
     const init = { method: 'POST', socketPath: found.socket, body, timeoutMs: waitMs + SOCKET_PATIENCE_MS }
     const reply = JSON.parse((await $.http.fetch('http://paced/rpc', init)).text)
-    if (reply.id !== null) return reply.result
+    if (reply.id !== null && reply.error?.code !== INVALID_PARAMS) return reply.result
   } catch {}
   try {
     return JSON.parse(await runClient($, 'call', body, waitMs)).result

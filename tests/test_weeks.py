@@ -1,6 +1,7 @@
 """Weeks of a person and an endless backlog, through the real core."""
 
 import json
+import random
 import re
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 
 from benchmarks import weeks as benchmark
 from paced.core.config import Config
+from paced.core.events import Terms, Tokens
+from paced.core.usage import rates
 from paced.replay.trace import Row
 from paced.simulate import people, weeks
 from paced.simulate.weeks import GOVERNORS, Trial
-from tests.history.home import scratch_home
+from tests.history.home import T, scratch_home
 
 WORKLOADS = Path(__file__).parents[2] / "shared/workloads"
 needs_workloads = pytest.mark.skipif(
@@ -108,6 +111,15 @@ def test_recorded_readings_become_the_person_who_made_them():
     assert weeks.run(Trial(person, 0.2, 0, 2), None).own_pct == pytest.approx(84)
 
 
+def test_the_users_own_history_is_simulated_with_its_own_ratio():
+    with scratch_home() as home:
+        for step in range(20):
+            home.push(T + 300 * step, "s", 4 * step, 1.0 + step, week=10 + step)
+        found = json.loads(home.save().run("simulate", "--weeks", "4", "--history", "--json").stdout)
+    assert (found["weeks"], found["ratio"], found["own_pct"]) == (1, 0.25, pytest.approx(19))
+    assert found["governors"]["none"]["lost"] == 1 and found["governors"]["idle"]["taken"] > 0.9
+
+
 def recorded(shifts=(0,)):
     names = (f"{WORKLOADS}/requests_{file}.csv:{owner}" for file, owner in ("b2", "e1", "f1"))
     return [each for name in names for each in benchmark.persons(name, (50, 85), shifts)]
@@ -130,3 +142,21 @@ def test_the_plan_meets_its_targets_on_recorded_people(ratio):
     )
     assert background.lost <= 0.05 and background.taken >= 0.93 and background.early >= 0.4
     assert idle.lost <= 0.01 and idle.taken >= 0.94 and (ratio is None or idle.roomy >= 0.95)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_person_whose_requests_differ_a_hundredfold_does_not_upset_the_rates(seed):
+    """Each reading includes its own request, and a cold cache costs many points."""
+    dice, meter = random.Random(seed), weeks.Meter(people.MONDAY_AT, 0.116)
+    core, small = weeks.Core(meter, Terms(), Config()), Tokens(output=100, written=500)
+    worst = 1.0
+    for number in range(1500):
+        now = people.MONDAY_AT + number // 12 * 7200 + number % 12 * 30
+        size = 100 if number % 12 == 0 or dice.random() < 0.03 else dice.uniform(0.5, 4)
+        meter.advance(now)
+        if meter.burn(now, 0.116 * 0.05 * size):
+            core.tell(None, people.MODEL, Tokens(output=100 * size, written=500 * size), now)
+        (account,) = core.state.accounts.values()
+        off = rates.points(account.rates, "five_hour", {people.MODEL: small}) / 0.05
+        worst = max(worst, off, 1 / off) if number > 300 else worst
+    assert worst < 2

@@ -5,7 +5,7 @@ the level and teach the rates, and tokens carry the level on from there.
 """
 
 from paced.core.events import Load
-from paced.core.state import Account, Level, Mark, Moment
+from paced.core.state import Account, Level, Mark, Moment, Rates
 from paced.core.usage import rates
 from paced.core.windows import KINDS, WindowName
 
@@ -15,6 +15,7 @@ LONGEST_PCT = 10.0  # a stretch goes on until it can teach something, or is this
 OUT_NOISE = 1.5  # how far one request's cost strays from the mean
 REQUEST_NOISE = 0.3  # how far one request's points stray from what its tokens suggest
 MOST_GROWTH = 4.0  # of a rate in one lesson, since a leap may be use elsewhere
+OUTSIZED = 3.0  # times the mean request
 DRIFT_PCT = 1.5  # a reading that runs further ahead of the spend already includes requests that were out
 
 
@@ -58,16 +59,22 @@ def read(
     )
     finer = None if finest == name else finest
     unseen_pct: float | None = 0.0
-    if level.base and begun_at is not None and begun_at - level.read_at <= GAP_S and used_pct < 100:
+    # A reading may or may not include its own request, so an outsized one neither starts nor ends a stretch.
+    is_near = begun_at is not None and begun_at - level.read_at <= GAP_S
+    own_size = _mean_size(known, rates.since(account.spending.load, mark.load))
+    if level.base and is_near and used_pct < 100:
+        taught = rates.since(mark.load, level.base.load)
         if not finer:
-            taught = rates.since(mark.load, level.base.load)
             is_explained = middle_pct - level.base_pct <= 2 * rates.points(known, name, taught) + 1
             rates.count_shown(known, covered if is_explained else taught, is_explained)
-        unseen_pct = _teach(account, name, finer, mark, middle_pct, variance)
+        is_outsized = own_size > OUTSIZED * (_mean_size(known, taught) or own_size)
+        unseen_pct = None if is_outsized else _teach(account, name, finer, mark, middle_pct, variance)
     elif before_pct is not None:
         unseen_pct = max(0.0, used_pct - before_pct - covered_pct)
     if unseen_pct is not None:
         level.base, level.base_pct, level.base_variance = mark, middle_pct, variance
+    if not is_near and own_size > OUTSIZED * (_mean_size(known, account.spending.requests.load) or own_size):
+        level.base = None
 
     carried_pct = level.pct + rates.points(known, name, covered)
     later_pct = rates.points(known, name, rates.since(account.spending.load, mark.load))
@@ -79,6 +86,11 @@ def read(
     level.pct = min(max(carried_pct, least_pct), used_pct + level.step_pct)
     level.load, level.read_pct, level.read_at = mark.load, used_pct, m.now
     return unseen_pct or 0.0
+
+
+def _mean_size(known: Rates, load: Load) -> float:
+    count = sum([each.requests for each in load.values()])
+    return sum([rates.weigh(known, each) for each in load.values()]) / count if count else 0.0
 
 
 def _teach(

@@ -22,7 +22,7 @@ SCALE = 10
 JOBS_A_DAY, JOB_DAYS, WAITING_JOBS = 10 * SCALE, 30, 100
 SESSIONS, OPEN_SESSIONS = 24 * SCALE, 60
 FORMS = (
-    "status", "queue", "report", "history", "history --week", "history --windows", "history --by day", "top --once",
+    "status", "queue", "report", "plan", "history", "history --week", "history --windows", "history --by day", "top --once",
     "run -- true",
 )  # fmt: skip
 

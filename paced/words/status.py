@@ -5,7 +5,6 @@ from paced.shapes import AccountView, SessionView, Status
 from paced.words import forecast as forecast_text
 from paced.words import week as week_text
 from paced.words.amounts import clock, dollars, pct, span
-from paced.words.notices import billing
 from paced.words.text import display_width, shorten
 from paced.words.verdict import ADVICE
 
@@ -102,5 +101,7 @@ def remarks(session: SessionView, now: float, zone: str | None) -> list[str]:
     elif not session.metered:
         found.append("unmetered: without the mod it brings no readings, and is held on the others'")
     if session.on_credits:
+        from paced.words.notices import billing  # it loads the gate, which `paced status` seldom needs
+
         found.append(billing(session.paid_by))
     return found

@@ -1,6 +1,6 @@
 """The status-line command: pushes the payload, and prints paced's line or the user's own."""
 
-from paced_client import api, codec, stdio, wire
+from paced_client import api, codec, stdio
 
 PAYLOAD_DEPTH = 3
 
@@ -17,8 +17,6 @@ def run(arguments: list[str]) -> int:
         if isinstance(options, int):
             return options
         wrapped, style = options
-    if not api.is_off():
-        wire.connect_early()
     raw, payload = stdio.read_object()
     slim = codec.slim(payload, PAYLOAD_DEPTH) or {}
 

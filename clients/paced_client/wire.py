@@ -32,36 +32,15 @@ class PacedError(Exception):
         self.code = code
 
 
-_early: "list[_socket.socket]" = []
-
-
-def connect_early() -> None:
-    """Open the next call's connection now, so that the daemon wakes up while this process is still busy."""
-    try:  # noqa: SIM105 (contextlib is too slow to import)
-        _early.append(_connect(QUICK_S))
-    except OSError:  # the call will find out why
-        pass
-
-
-def _connect(timeout_s: float) -> _socket.socket:
-    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
-    try:
-        connection.settimeout(timeout_s)
-        connection.connect(paths.socket_file())
-    except OSError:
-        connection.close()
-        raise
-    return connection
-
-
 def ask_daemon(method: str, params: "dict[str, Any]") -> "dict[str, Any]":
     """Raises OSError if the daemon cannot be reached, or does not answer in time."""
     timeout_s = PATIENT_S if method not in QUICK_METHODS else FORWARDED_S if paths.is_forwarded() else QUICK_S
     if wait_s := params.get("wait_s"):
         timeout_s = wait_s + PATIENT_S
-    connection = _early.pop() if _early else _connect(timeout_s)
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
         connection.settimeout(timeout_s)
+        connection.connect(paths.socket_file())
         connection.sendall(
             codec.dumps({"jsonrpc": "2.0", "id": REQUEST_ID, "method": method, "params": params}) + b"\n"
         )

@@ -49,6 +49,7 @@ class Level(Struct):
     base_pct: float = 0.0
     base_variance: float = 0.0
     surprised: bool = False  # the last stretch rose by far more, or far less, than its spend explains
+    base_at: float = 0.0
 
 
 class Rates(Struct):

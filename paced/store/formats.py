@@ -117,6 +117,7 @@ class Level(Struct):
     read_at: float
     step_pct: float
     surprised: bool
+    base_at: float = 0.0
     base: Mark | None = None
     base_pct: float = 0.0
     base_variance: float = 0.0

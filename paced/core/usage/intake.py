@@ -6,7 +6,7 @@ from paced.core import sessions
 from paced.core.effects import Changed, Spent
 from paced.core.events import Checked, Load, Push, Readings, Report, Service, Tokens
 from paced.core.state import Account, Mark, Moment, Session, Ticket
-from paced.core.usage import accounts, logins, person, pricing, rates, readings, service
+from paced.core.usage import accounts, levels, logins, person, pricing, rates, readings, service
 
 
 class Spend(Struct, frozen=True):
@@ -118,6 +118,7 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
             tokens = tokens if tokens.context else rates.from_usd(usd)
             load = _charge(m, session, account, event.model or rates.DOLLARS, tokens, usd, is_request=True)
             if ticket:
+                levels.note_overrun(account, ticket, tokens)
                 pricing.learn(account, ticket, tokens)
         _merge(m, session, account, news, begun_at, mark, tokens is not None and not event.service)
     return Spend(growth_usd, load, usd)

@@ -4,8 +4,8 @@ Readings are late and, as a rule, whole points rounded down. Tokens are prompt a
 the level and teach the rates, and tokens carry the level on from there.
 """
 
-from paced.core.events import Load
-from paced.core.state import Account, Level, Mark, Moment, Rates
+from paced.core.events import Load, Tokens
+from paced.core.state import Account, Level, Mark, Moment, Rates, Ticket
 from paced.core.usage import rates
 from paced.core.windows import KINDS, WindowName
 
@@ -73,6 +73,7 @@ def read(
         unseen_pct = max(0.0, used_pct - before_pct - covered_pct)
     if unseen_pct is not None:
         level.base, level.base_pct, level.base_variance = mark, middle_pct, variance
+        level.base_at = m.now
     if not is_near and own_size > OUTSIZED * (_mean_size(known, account.spending.requests.load) or own_size):
         level.base = None
 
@@ -138,6 +139,15 @@ def _teach(
     if is_leap and insist:
         rates.unsettle(account.rates, [name] if finer else list(load))
     return max(0.0, own_pct - (believed_pct if fits or insist else expected_pct))
+
+
+def note_overrun(account: Account, ticket: Ticket, tokens: Tokens) -> None:
+    """A far dearer request than expected was out when a stretch began, so nobody knows which stretch it raised."""
+    overrun = rates.weigh(account.rates, tokens) - ticket.price.expected - ticket.price.margin
+    for name, level in account.levels.items():
+        is_dear = rates.per_token(account.rates, name, ticket.model) * overrun > level.step_pct / 2
+        if is_dear and ticket.granted_at < level.base_at:
+            level.base, level.surprised = None, False
 
 
 def restart(account: Account, name: WindowName, is_replaced: bool) -> None:

@@ -20,9 +20,10 @@ NEW_MODEL_TIMES = 14.0  # or, until a reading has priced that model, this many t
 HOOK_PCT = 0.5  # after a hook, which never learns what it cost
 
 USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
+STREAMED_TIMES = 2.5
 RATE_DEVIATIONS = 1.2
 TAIL = 1.6  # the cushion, in rare overruns
-CUSHION_PCT, MORE_CUSHION_PCT = 2.7, 1.5  # its most, and what measured overruns can add to that
+CUSHION_PCT, MORE_CUSHION_PCT = 3.5, 1.5  # its most, and what measured overruns can add to that
 FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
 
 
@@ -61,7 +62,7 @@ class Headroom:
         self.m, self.account = m, account
         self.flying: list[Ticket] = []
         self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
-        self._per_s = OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
+        self._per_s = STREAMED_TIMES * OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
         self._doubts: dict[tuple[WindowName, str], float] = {}
         self._flights: dict[str, _Flights] = {}
         self._rooms: dict[Claim, list[Room]] = {}
@@ -73,7 +74,7 @@ class Headroom:
         flights = self._flights.get(ticket.model) or self._flights.setdefault(ticket.model, _Flights())
         flights.count += 1
         flights.hooks += ticket.route == "hook"
-        # A reply that is still streaming has grown all the while.
+        # A reply that is still streaming has grown all the while, and the longer it is, the more is to come.
         flights.expected += ticket.price.expected + self._per_s * max(
             0.0, self.m.now - ticket.granted_at - USUAL_S
         )

@@ -16,6 +16,7 @@ OUT_NOISE = 1.5  # how far one request's cost strays from the mean
 REQUEST_NOISE = 0.3  # how far one request's points stray from what its tokens suggest
 MOST_GROWTH = 4.0  # of a rate in one lesson, since a leap may be use elsewhere
 OUTSIZED = 3.0  # times the mean request
+MOST_FALL, KNOWN_DOUBT = 2.0, 0.4  # of a rate that was known this well
 DRIFT_PCT = 1.5  # a reading that runs further ahead of the spend already includes requests that were out
 
 
@@ -119,6 +120,8 @@ def _teach(
     count, widened = sum(each.requests for each in load.values()), (mark.flying - level.base.flying) / 2
     own_pct = rise_pct * count / max(count / 2, count + widened)
     believed_pct = min(own_pct, MOST_GROWTH * expected_pct + 1)
+    if rates.doubt(account.rates, name, load) < KNOWN_DOUBT:  # a rate that is too low would open the gate
+        believed_pct = max(believed_pct, expected_pct / MOST_FALL)
     out = max(0, mark.flying + level.base.flying - 1.5)
     out_noise = min(OUT_NOISE, account.spending.upper_ratio - 1)
     stray = min(1.0, (widened**2 + out * out_noise**2 + count * REQUEST_NOISE**2) / count**2)

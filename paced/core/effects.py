@@ -60,6 +60,7 @@ class Stopped(Struct, frozen=True):
     at: float
     session: str
     reason: Reason
+    parked_until_at: float | None = None  # set if only its process ends, and its job will resume it
 
 
 class WindowReset(Struct, frozen=True):

@@ -9,7 +9,8 @@ from paced.core.effects import Reason
 from paced.core.windows import Reading, WindowName
 
 Readings = dict[WindowName, Reading]
-AtReserve = Literal["wait", "ask", "stop", "prompt"]
+# "park" is a queued job's way to wait: in a long hold its process ends, and the runner resumes it later.
+AtReserve = Literal["wait", "ask", "stop", "prompt", "park"]
 Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]  # how much of a budget is left
 Route = Literal["mod", "hook"]
 Payer = Literal["plan", "credits", "fast", "grace"]  # "fast" is credits too, and "grace" is free

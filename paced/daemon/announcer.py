@@ -117,7 +117,7 @@ def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:
             return Notice(seq, at, "forecast", text, account, window=SEVEN_DAY, until_at=runs_out_at)
         case fx.HoldEnded(at, session):
             return Notice(seq, at, "release", f"Session {session[:8]} is no longer held.", session=session)
-        case fx.Stopped(at, session, reason):
+        case fx.Stopped(at, session, reason, parked_until_at=None):  # a parked job sends its own notice
             return Notice(
                 seq,
                 at,

@@ -38,13 +38,14 @@ class Batch:
                     self.holds.append((at, account, session, "hold", reason, window, until_at))
                 case fx.HoldEnded(at, session):
                     self.holds.append((at, None, session, "release", None, None, None))
-                case fx.Stopped(at, session, reason):
+                case fx.Stopped(at, session, reason, parked_until_at):
                     known = m.state.sessions.get(session)
                     window = known.stop.window if known and known.stop else None
                     # A session that is stopped before its first response has only its folder's account.
                     judged_on = accounts.find(m, known.caller) if known else None
                     account = judged_on.id if judged_on else None
-                    self.holds.append((at, account, session, "stop", reason, window, None))
+                    kind = "hold" if parked_until_at else "stop"
+                    self.holds.append((at, account, session, kind, reason, window, parked_until_at))
                 case _:
                     continue
             self.size += 1

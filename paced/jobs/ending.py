@@ -83,9 +83,7 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
 
 def _kind(job: Job, stop: Stop) -> Literal["hold", "budget", "stopped"]:
     hold = stop[1]
-    if hold.until_at and (
-        runs.passes_with_time(hold.reason, hold.window) or (job.queued and hold.reason == "retry")
-    ):
+    if hold.until_at and (job.queued or runs.passes_with_time(hold.reason, hold.window)):
         return "hold"
     return "budget" if hold.reason in ("budget", "no_pool") else "stopped"
 

@@ -39,15 +39,15 @@ from paced.store.job_record import Job, JobError
 from paced.words import jobs as job_text
 
 EXIT_CRASH = 70
-LONG_HOLD = "15m"  # a queued `claude` that would wait longer gives up its process
-LONGEST_WAIT = "8d"
+# A queued `claude` gives up its process in a long hold. Any other job waits in its process.
+PARKING = {"PACED_MAX_WAIT": "15m", "PACED_AT_RESERVE": "park"}
+WAITING = {"PACED_MAX_WAIT": "8d"}
 
 
 class Keeper:
     def __init__(self, job: Job, command: list[str], terms: launch.Terms) -> None:
         self._job, self._command = job, command
-        wait = LONG_HOLD if job.queued and job.resumable else LONGEST_WAIT
-        self._terms = {"PACED_MAX_WAIT": wait} | terms
+        self._terms = (PARKING if job.queued and job.resumable else WAITING) | terms
         self._arguments = Arguments.read(command[1:]) if is_claude(command[0]) else None
         self._terminated = False
 

@@ -10,7 +10,7 @@ from paced.core.events import Payer
 from paced.core.gate import meter
 from paced.core.gate.advice import Advice
 from paced.core.gate.budgets import POOL
-from paced.core.gate.holds import REASONS
+from paced.core.gate.holds import REASONS, parks
 from paced.core.state import Hold, Moment, Session
 from paced.core.windows import FIVE_HOUR, KINDS, WEEKLY_WINDOWS, WindowName
 from paced.words import budget as budget_text
@@ -151,6 +151,8 @@ class Speaker(Struct, frozen=True):
         return f"{sentence(self.why(hold))} Spend the reserve {until}?"
 
     def stopped(self, session: Session, hold: Hold) -> str:
+        if parks(session, hold):
+            return f"[paced] This job gives up its process {self.until(hold)}, and is then resumed."
         own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
         by_command = own and not session.caller.headless
         parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]

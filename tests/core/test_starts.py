@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import pytest
 
+from paced.core.effects import Stopped
 from paced.core.events import Tokens
 from paced.core.gate import starts
 from paced.core.state import Rates
@@ -110,6 +111,16 @@ def test_it_says_how_many_fit_in_the_week_and_when_the_last_should_start():
     assert (found["fit"], found["last_starts_at"]) == (10, R)
     assert ask(desk, past=[cost(10)], waiting=17)["last_starts_at"] is None
     assert ask(desk, waiting=17)["fit"] is None
+
+
+@pytest.mark.parametrize(("parent", "parked_until_at"), [(None, R), ("the-job", None)])
+def test_only_the_jobs_own_session_is_parked_and_told_that_it_will_go_on(parent, parked_until_at):
+    desk = at(95)
+    env = HEADLESS | BACKGROUND | {"PACED_MAX_WAIT": "15m", "PACED_AT_RESERVE": "park"}
+    answer = desk.ask("worker", env=env, parent=parent)
+    assert answer["action"] == "stop"
+    assert [each.parked_until_at for each in desk.effects if isinstance(each, Stopped)] == [parked_until_at]
+    assert ("is then resumed" in str(answer)) == (parent is None)
 
 
 def opens(desk, session, env=None):

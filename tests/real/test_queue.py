@@ -132,6 +132,8 @@ def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_on
 
     def step(request):
         if request.step == 1:
+            lab.account.five_hour.used_pct = 86
+        elif request.step == 2:
             lab.account.five_hour.used_pct = 93
         return Step(tools=[bash("true")]) if request.step < 4 else Step(text="End")
 
@@ -151,9 +153,11 @@ def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_on
     assert {each.session_id for each in own} == {held["session"]}
     assert [each.step for each in own].count(0) == [each.step for each in own].count(4) == 1
     assert desk.job(job)["resumes"] == 1
-    assert own[2].at < lab.mock.find(script="new")[0].at
+    assert "paced pauses this work" in own[2].text and "paced ends this run" not in own[2].text
+    assert own[3].at < lab.mock.find(script="new")[0].at
     wait_until(lambda: f"job done {job}" in heard.read_text(), "the notice")
-    assert f"job held {job}" in heard.read_text()
+    assert f"job held {job}" in heard.read_text() and "stop" not in heard.read_text()
+    assert "claude --resume" not in desk("logs", job).stdout
     lab.terminal().wait_for("Jobs while you were away: 2 done.")
 
 

@@ -58,9 +58,20 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
     )
 
 
+def parks(session: Session, hold: Hold) -> bool:
+    """Whether a stop for this hold only ends the process, because the session's job will resume it.
+
+    A `claude` that the job itself starts inherits the job's terms, but nothing resumes that one.
+    """
+    is_the_jobs_own = session.caller.terms.at_reserve == "park" and not session.caller.parent
+    return is_the_jobs_own and hold.until_at is not None
+
+
 def stop(m: Moment, session: Session, hold: Hold) -> None:
     if session.stop is None or session.stop.reason != hold.reason:
-        m.effects.append(Stopped(m.now, session.id, hold.reason))
+        m.effects.append(
+            Stopped(m.now, session.id, hold.reason, hold.until_at if parks(session, hold) else None)
+        )
         session.pause.stopped_at = m.now
     session.pause.stop = hold
 

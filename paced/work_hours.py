@@ -8,10 +8,10 @@ from paced.times import DAYS, hour_of_day
 _CLOCK = r"(?:noon|midnight|\d{1,2}(?:[:.h]?\d\d(?::00)?|h)?(?: *[ap]\.?m?\b\.?)?)"
 _TO = r" *(?:[-\u2010-\u2015\u2212~]+|\.\.|to|through|thru|until|till) *"
 _DAY_GROUPS = {
-    "weekdays": range(5), "weekday": range(5), "workdays": range(5), "m-f": range(5),
+    "weekdays": range(5), "weekday": range(5), "workdays": range(5),
     "weekends": range(5, 7), "weekend": range(5, 7), "daily": range(7), "everyday": range(7), "every day": range(7),
 }  # fmt: skip
-_DAY = r"(?!from)(?:mo|tu|we|th|fr|sa|su)[a-z]*(?:\.(?!\.))?"
+_DAY = r"(?!from)(?:(?:mo|tu|we|th|fr|sa|su)[a-z]*|[mwf]\b)(?:\.(?!\.))?"
 _HOURS_PART = (
     rf"(?P<start>{_CLOCK}){_TO}(?P<end>{_CLOCK})(?!\d)|(?P<group>{'|'.join(_DAY_GROUPS)})\b"
     rf"|(?P<first>{_DAY})(?:{_TO}(?P<last>{_DAY}))?|[ ,;:/&]+|(?:and|from|on)\b"
@@ -62,8 +62,8 @@ def _weekdays(first: str, last: str | None) -> list[int]:
 def _stretch(start: str, end: str, is_first: bool) -> tuple[int, int]:
     """A stretch that ends before it starts goes past midnight, unless it is one such as `9-5`."""
     (from_min, from_is_sure), (to_min, to_is_sure) = _minutes(start), _minutes(end)
-    if not from_is_sure and end.rstrip("m.").endswith("p") and from_min + 720 < to_min:  # 1-5pm
-        from_min += 720
+    if not from_is_sure and end.rstrip("m.").endswith(("a", "p")):  # 1-5pm, 12-6am, 10-2am
+        from_min = (to_min - ((to_min - from_min) % 720 or 720)) % 1440
     elif not (from_is_sure or to_is_sure) and from_min < 360:
         if is_first:
             raise ValueError(f"{start}-{end} could be by day or by night; write 13:00-17:00 or 01:00-05:00")

@@ -132,7 +132,7 @@ def _windows(
         found.append(burnup.legend(status.reserve_pct > 0 or bool(account.weeks), forecast=True))
     for name in (plain := [name for name in names if not any(name in band for band in bands)]):
         window = account.windows[name]
-        found.append(_fitted(_title(name, window), _outlook(window)[:1] + _times(window, status.now), width))
+        found.append(_fitted(_title(name, window), _outlook(name, window)[:1] + _times(window, status.now), width))
     return found, len(bands) * (height + HEADING_ROWS) + bool(bands) + len(plain)
 
 
@@ -146,7 +146,7 @@ def _panel(
     chart = burnup.BurnUp(
         name, window.resets_at, curve, status.reserve_pct, window.forecast, week.steps if week else ()
     )
-    first, *rest = _outlook(window) or [""]
+    first, *rest = _outlook(name, window) or [""]
     return Group(
         _fitted(_title(name, window), _times(window, status.now), width),
         _fitted(_line(first), rest, width),
@@ -165,10 +165,10 @@ def _times(window: WindowView, now: float) -> list[str]:
     return found
 
 
-def _outlook(window: WindowView) -> list[str]:
+def _outlook(name: WindowName, window: WindowView) -> list[str]:
     if window.forecast is None:
         return []
-    first, *rest = forecast_text.details(window.forecast)
+    first, *rest = forecast_text.details(window.forecast, name)
     return [first, *sorted(rest, key=lambda part: not part.startswith(("reserve", "limit")))]
 
 

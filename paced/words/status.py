@@ -50,12 +50,9 @@ def _account(status: Status, account: AccountView, zone: str | None) -> list[str
         parts.append(f"read {span(window.age_s)} ago" + (" (stale)" if window.stale else ""))
         lines.append(f"  {KINDS[name].short:<5} {', '.join(parts)}")
         if window.forecast:
-            lines.append(f"        {', '.join(forecast_text.details(window.forecast))}")
+            lines.append(f"        {', '.join(forecast_text.details(window.forecast, name))}")
         if week := account.weeks.get(name):
-            lines.append(
-                f"        you have used {week.own_pct:.0f} and will need about {week.need_pct:.0f} more; "
-                f"agents have used {week.agents_pct:.0f}, and their line is at {week.line_pct:.0f}%"
-            )
+            lines.append(f"        {week_text.shares(window, week)}")
     if week := account.weeks.get(SEVEN_DAY):
         lines.append(f"{week_text.LINES[week.line]} See `paced plan`.")
     return lines

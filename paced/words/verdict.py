@@ -52,7 +52,7 @@ def render(
 def cause(verdict: Verdict) -> str | None:
     """Why it is PACE or STOP."""
     if verdict.week and verdict.week_decides:
-        return f"the week is {_WEEK_CAUSES[verdict.week.cause]}"
+        return f"the week is {_week_cause(verdict.week)}"
     if verdict.hold and verdict.hold_decides:
         return f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line"
     if verdict.five_hour and verdict.five_hour.level:
@@ -81,4 +81,8 @@ def week_note(found: Finding | None, now: float, zone: str | None) -> str:
         return "has reset"
     resets_at = found.window.resets_at
     resets = f" (resets {dated(resets_at, now, zone)})" if resets_at else ""
-    return f"{pct(found.window.used_pct)}{resets} — {_WEEK_CAUSES.get(found.cause, 'not binding')}"
+    return f"{pct(found.window.used_pct)}{resets} — {_week_cause(found)}"
+
+
+def _week_cause(found: Finding) -> str:
+    return "used up" if found.window.used_pct >= 100 else _WEEK_CAUSES.get(found.cause, "not binding")

@@ -4,6 +4,7 @@ from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY
 from paced.shapes import AccountView, WeekView, WindowView
 from paced.words.amounts import clock, on
 
+SOON_S = 8 * 3600  # a week with less left has no night to speak of
 LINES = {
     "moving": "Agents get a little of the week at its start, more at midweek, and the rest just before it resets.",
     "fixed": "The week's plan is off, so agents may go straight to the reserve.",
@@ -37,12 +38,26 @@ def _week(window: WindowView, plan: WeekView | None, is_ahead: bool, now: float,
         return f"Your week has {points(window.remaining_pct)} left."
     if window.forecast and window.forecast.wall_in_s is not None:
         return runs_out(now + window.forecast.wall_in_s, window.resets_at, now, zone)
-    if plan.spare_pct < 1:
-        return "Your week is tight, with nothing to spare."
+    spare, tonight = round(plan.spare_pct), round(plan.tonight_pct)
+    when = "before it resets" if window.resets_at - now < SOON_S else "tonight"
     lasts = "Your week should last, but it is well ahead of its pace." if is_ahead else "Your week lasts."
-    spare, tonight = round(plan.spare_pct), round(min(plan.tonight_pct, plan.spare_pct))
-    share = "none" if not tonight else "it all" if tonight == spare else str(tonight)
-    return f"{lasts} About {points(spare)} {'is' if spare == 1 else 'are'} spare; agents may use {share} tonight."
+    found = f"{lasts} About {points(spare)} {'is' if spare == 1 else 'are'} spare"
+    if not spare:
+        found = "Your week should just last. Nothing is spare"
+    if tonight > spare + 1:  # a fixed line and the daily points take no notice of what the person needs
+        return f"{found}, but agents may use {tonight if spare else points(tonight)} {when}."
+    share = "none" if not tonight else "it all" if tonight >= spare else str(tonight)
+    return f"{found}; agents may use {share} {when}." if spare else f"{found}."
+
+
+def shares(window: WindowView, plan: WeekView) -> str:
+    need = f" and will need about {plan.need_pct:.0f} more" if round(plan.need_pct) else ""
+    if need and window.forecast and window.forecast.wall_in_s is not None:
+        need = " and will need all that is left"
+    return (
+        f"you have used {plan.own_pct:.0f}{need}; "
+        f"agents have used {plan.agents_pct:.0f}, and their line is at {plan.line_pct:.0f}%"
+    )
 
 
 def runs_out(at: float, resets_at: float, now: float, zone: str | None) -> str:

@@ -41,7 +41,8 @@ def said(desk):
     [
         (30, 3 * DAY, r"Your week lasts\. About \d\d points are spare; agents may use \d+ tonight\.", "GO"),
         (45, 6 * DAY, r"At this pace the week runs out on Sat \d\d:\d\d\. It resets on Thu 08:00\.", "PACE"),
-        (93, HOUR, r"Your week lasts\. About \d points are spare; agents may use it all tonight\.", "GO"),
+        (93, HOUR, r"Your week lasts\. About \d points are spare; agents may use it all before it resets\.", "GO"),
+        (86, DAY, r"Your week should just last\. Nothing is spare, but agents may use \d points tonight\.", "GO"),
         (100, 2 * DAY, r"Your week is used up until Sun 08:00\.", "STOP"),
     ],
 )
@@ -52,8 +53,23 @@ def test_status_opens_with_whether_the_week_lasts_and_shows_one_scale(
     desk = desk_at(week_pct, left_s, five_hour)
     first, second, *_ = (text := said(desk)).splitlines()
     assert re.fullmatch(opening, first) and second.startswith(verdict)
-    assert not re.search("healthy|moderate|critical", text)
+    assert not re.search("healthy|moderate|critical|all but|about 0", text)
+    assert text.count("if this pace holds") == (five_hour is not None)
     assert desk.call("command", session="person")["text"].startswith(first)
+
+
+def test_status_says_so_when_a_fixed_line_lets_agents_take_more_than_is_spare():
+    assert re.match(
+        r"Your week lasts\. About 2\d points are spare, but agents may use 50 tonight\.",
+        said(desk_at(40, 3 * DAY, None, week_plan=False)),
+    )
+
+
+def test_what_fast_agents_use_within_an_hour_is_not_drawn_as_the_persons():
+    week = Week(3.5, 5, five_hour=False)
+    week.spend("fleet")
+    plan = desk_of(week).call("plan")["weeks"]["seven_day"]
+    assert plan["used_pct"] > 40 and max(each["own_pct"] for each in plan["curve"]) <= 6
 
 
 def test_the_spare_points_the_need_and_the_use_add_up_to_the_lines_top():

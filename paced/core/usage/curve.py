@@ -33,7 +33,15 @@ class Curve:
         return bisect_right(self.samples, (at, math.inf))
 
     def pct(self, at: float) -> float:
-        return self._total_pct(at) - step_pct(self._agents, at) if self._agents else self._total_pct(at)
+        if not self._agents:
+            return self._total_pct(at)
+        # The agents' part is sampled by the hour. Until its next sample, the person has used no more than by then.
+        count = bisect_right(self._agents, (at, math.inf))
+        own_pct = self._total_pct(at) - step_pct(self._agents, at)
+        if count == len(self._agents):
+            return own_pct
+        next_at, agents_pct = self._agents[count]
+        return min(own_pct, self._total_pct(next_at + 1) - agents_pct)  # its time is rounded down
 
     def _total_pct(self, at: float) -> float:
         if at <= self.start_at:

@@ -12,6 +12,7 @@ ZONE_FILE = "/etc/localtime"
 MAX_EPOCH_S = 1e11  # a larger number is milliseconds
 _UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+NAMED_CLOCKS = {"noon": "12pm", "midnight": "12am"}
 _DAY_AND_CLOCK = r"(?P<day>[a-z]{3,9})?[ ,]*(?:(?P<hour>\d{1,2})(?:[:.](?P<minute>\d\d))? *(?P<half>[ap]m)?)?"
 # A zone file with no transitions. A POSIX rule such as `JST-9` goes after it, as the file's last line.
 _EMPTY_ZONE = 2 * (b"TZif2" + bytes(15) + struct.pack(">6l", 0, 0, 0, 0, 1, 1) + bytes(7))
@@ -76,7 +77,7 @@ def past(text: str, now: float, local: tzinfo) -> float:
 
 def coming(text: str, now: float, local: tzinfo) -> float:
     """The next time that is `09:00`, `9am`, `monday 9:00` or `8h` from now, or a date. Raises ValueError."""
-    words = " ".join(text.lower().split())
+    words = " ".join(NAMED_CLOCKS.get(each, each) for each in text.lower().split())
     found = re.fullmatch(_DAY_AND_CLOCK, words)
     try:
         if re.fullmatch(r"(in )?[\d.]+ *[smhd][a-z]*", words):

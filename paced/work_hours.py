@@ -3,7 +3,7 @@
 import re
 from datetime import date, datetime, time, timedelta, tzinfo
 
-from paced.times import DAYS, hour_of_day
+from paced.times import DAYS, NAMED_CLOCKS, hour_of_day
 
 _CLOCK = r"(?:noon|midnight|\d{1,2}(?:[:.h]?\d\d(?::00)?|h)?(?: *[ap]\.?m?\b\.?)?)"
 _TO = r" *(?:[-\u2010-\u2015\u2212~]+|\.\.|to|through|thru|until|till) *"
@@ -77,7 +77,7 @@ def _stretch(start: str, end: str, is_first: bool) -> tuple[int, int]:
 
 def _minutes(clock: str) -> tuple[int, bool]:
     """From midnight, and whether the clock shows which half of the day it means."""
-    clock = {"noon": "12pm", "midnight": "12am"}.get(clock, clock)
+    clock = NAMED_CLOCKS.get(clock, clock)
     found = re.match(r"(\d{1,2}?)(?:[:.h]?(\d\d))?(?!\d)(?::00|h)? *([ap])?", clock)
     assert found
     hour, minute = hour_of_day(int(found[1]), found[3]), int(found[2] or 0)

@@ -48,6 +48,11 @@ def test_off_a_terminal_it_prints_one_whole_frame_with_titles_made_safe(home):
     assert re.search(r"QUEUE.*\nworker .*held.*reserve until", text)
 
 
+@pytest.mark.parametrize("command", ["top", "plan"])
+def test_a_terminal_that_is_not_utf_8_still_gets_the_figures(home, command):
+    assert "Week 20%" in home.run(command, PYTHONIOENCODING="ascii").stdout
+
+
 def test_no_color_is_honoured(home):
     colour, env = re.compile(r"\x1b\[(\d+;)*(3\d|9\d)"), {"FORCE_COLOR": "1", "TERM": "xterm-256color"}
     assert colour.search(home.run("top", "--once", **env).stdout)

@@ -46,6 +46,10 @@ def test_the_fixed_line_is_the_same_through_the_core_with_the_plan_off():
     assert core.lost == pytest.approx(rule.lost, abs=0.05) and core.early == rule.early == 1
 
 
+def test_no_more_than_all_the_spare_quota_is_taken_when_a_large_request_overshoots():
+    assert weeks.score(weeks.Tally(100, own_pct=60), weeks.Tally(100, own_pct=20, agents_pct=90)).taken == 1
+
+
 def simulate(*args, code=0):
     with scratch_home() as home:
         return home.run("simulate", *args, code=code)

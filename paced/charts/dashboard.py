@@ -132,7 +132,9 @@ def _windows(
         found.append(burnup.legend(status.reserve_pct > 0 or bool(account.weeks), forecast=True))
     for name in (plain := [name for name in names if not any(name in band for band in bands)]):
         window = account.windows[name]
-        found.append(_fitted(_title(name, window), _outlook(name, window)[:1] + _times(window, status.now), width))
+        found.append(
+            _fitted(_title(name, window), _outlook(name, window)[:1] + _times(window, status.now), width)
+        )
     return found, len(bands) * (height + HEADING_ROWS) + bool(bands) + len(plain)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import sys
 
 import click
@@ -65,6 +66,8 @@ def paced() -> None:
 
 def main() -> None:
     gc.freeze()
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # a terminal that is not UTF-8 lacks the charts' characters
     try:
         sys.exit(paced.main(prog_name="paced", standalone_mode=False))
     except click.ClickException as error:

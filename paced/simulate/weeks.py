@@ -229,10 +229,10 @@ def score(alone: Tally, shared: Tally) -> Score:
     def share(part: float, whole: float) -> float | None:
         return part / whole if whole > 0 else None
 
-    lost_pct = alone.own_pct - shared.own_pct
+    lost_pct, spare_pct = alone.own_pct - shared.own_pct, alone.allowance_pct - alone.own_pct
     return Score(
         lost=share(lost_pct, alone.own_pct),
-        taken=share(shared.agents_pct - lost_pct, alone.allowance_pct - alone.own_pct),
+        taken=share(min(spare_pct, shared.agents_pct - lost_pct), spare_pct),  # a last request may overshoot
         early=share(shared.early_pct, shared.agents_pct),
         roomy=share(shared.roomy, shared.returns),
         cold=share(shared.cold_pct, shared.agents_pct),

@@ -41,8 +41,18 @@ def said(desk):
     [
         (30, 3 * DAY, r"Your week lasts\. About \d\d points are spare; agents may use \d+ tonight\.", "GO"),
         (45, 6 * DAY, r"At this pace the week runs out on Sat \d\d:\d\d\. It resets on Thu 08:00\.", "PACE"),
-        (93, HOUR, r"Your week lasts\. About \d points are spare; agents may use it all before it resets\.", "GO"),
-        (86, DAY, r"Your week should just last\. Nothing is spare, but agents may use \d points tonight\.", "GO"),
+        (
+            93,
+            HOUR,
+            r"Your week lasts\. About \d points are spare; agents may use it all before it resets\.",
+            "GO",
+        ),
+        (
+            86,
+            DAY,
+            r"Your week should just last\. Nothing is spare, but agents may use \d points tonight\.",
+            "GO",
+        ),
         (100, 2 * DAY, r"Your week is used up until Sun 08:00\.", "STOP"),
     ],
 )

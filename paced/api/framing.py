@@ -53,8 +53,14 @@ class Http:
         self._http = h11.Connection(h11.SERVER)
         self._request: h11.Request | None = None
         self._body = bytearray()
-        self.feed = self._http.receive_data
+        self._has_hung_up = False
         self.feed(first)
+
+    def feed(self, data: bytes) -> None:
+        if data or self.unread:
+            self._http.receive_data(data)
+        else:  # between two messages, which needs no parsing
+            self._has_hung_up = True
 
     @property
     def unread(self) -> bool:
@@ -62,10 +68,14 @@ class Http:
 
     @property
     def is_over(self) -> bool:
-        return self._http.our_state in (h11.MUST_CLOSE, h11.CLOSED)
+        return self._has_hung_up or self._http.our_state in (h11.MUST_CLOSE, h11.CLOSED)
 
     def take(self) -> bytes | None:
         while not self.is_over:
+            if self._http.our_state is h11.DONE:
+                if not self.unread:
+                    return None
+                self._http.start_next_cycle()
             try:
                 event = self._http.next_event()
             except h11.RemoteProtocolError as error:
@@ -94,8 +104,6 @@ class Http:
         framed = self._http.send(_response(status if body else 204, len(body)))
         if not (self._request and self._request.method == b"HEAD"):
             framed += self._http.send(h11.Data(body)) + self._http.send(h11.EndOfMessage())
-        if self._http.our_state is h11.DONE:
-            self._http.start_next_cycle()
         return framed
 
 

@@ -84,7 +84,7 @@ def identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
 
 def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
     session = call.session(caller)
-    reading = meter.tightest(call.m, session)
+    reading = next((each.budget for each in advice if each.budget), None) or meter.tightest(call.m, session)
     told = Told(
         context=speaker.advice(advice) or None, budgeted=reading is not None, headless=session.caller.headless
     )

@@ -37,6 +37,7 @@ def identifier(value: object) -> str | None:
     return value if _IDENTIFIER.fullmatch(value) else _digest(value)
 
 
+@functools.lru_cache(maxsize=64)
 def _budget(text: str) -> BudgetSpec | None:
     from paced.claude import budget_spec  # its patterns are slow to compile, and few callers have a budget
 

@@ -76,16 +76,21 @@ class Connection:
                 await self._send(invitation)
             if self._framing.unread:
                 deadline = min(deadline, anyio.current_time() + MESSAGE_TIMEOUT_S)
-            with anyio.CancelScope(deadline=deadline) as patience:
-                try:
-                    self._framing.feed(await self._stream.receive())
-                except (anyio.EndOfStream, anyio.BrokenResourceError):
-                    self._framing.feed(b"")
-            if patience.cancelled_caught:
-                raise FramingError(408, TOO_SLOW)
+                with anyio.CancelScope(deadline=deadline) as patience:
+                    await self._read()
+                if patience.cancelled_caught:
+                    raise FramingError(408, TOO_SLOW)
+            else:
+                await self._read()
             if self._is_new and isinstance(self._framing, Lines):
                 self._framing = self._framing.or_http()
         return None
+
+    async def _read(self) -> None:
+        try:
+            self._framing.feed(await self._stream.receive())
+        except (anyio.EndOfStream, anyio.BrokenResourceError):
+            self._framing.feed(b"")
 
     async def _send(self, data: bytes) -> None:
         with anyio.move_on_after(MESSAGE_TIMEOUT_S), contextlib.suppress(anyio.BrokenResourceError):

@@ -58,13 +58,13 @@ class Engine:
         self._daemon.faults, self._daemon.config_error = self.faults.listed(), self.sources.config_error
         # The sweep is a step of its own, so that this caller does not wait for what it has to save.
         machine.sweep_if_due(sweep := self._moment())
-        self._settle(sweep)
+        self._settle(sweep, [])
         m, news = self._moment(sweep.now), self.announcer
         call = Call(m, "daemon", None, self._daemon, self._labels, news.notices, news.cursor)
         try:
             result = method.run(call, params)
         finally:
-            self._settle(m)
+            self._settle(m, call.events)
         wait_s = getattr(params, "wait_s", 0)
         saved = self._unsaved.get(NOTICES) if isinstance(result, Notices) else None
         for event in call.events:
@@ -87,9 +87,11 @@ class Engine:
         m = self._moment(at)
         with contextlib.suppress(Refusal):
             machine.apply(m, event)
-        self._settle(m)
+        self._settle(m, [event])
 
-    def _settle(self, m: Moment) -> None:
+    def _settle(self, m: Moment, events: list[Event]) -> None:
+        if events or m.effects:
+            self.saver.changed(_concerned(m, events))
         saved = self.saver.save() if m.durable else None
         if m.changed:
             self.saver.soon()
@@ -117,3 +119,10 @@ class Engine:
             for by_session in (self._labels, self.processes.pids):
                 for gone in by_session.keys() - self._stored.state.sessions.keys():
                     del by_session[gone]
+
+
+def _concerned(m: Moment, events: list[Event]) -> list[str] | None:
+    """The sessions that spoke, and those whose answers have changed. An order or a tick may reach any."""
+    own = [each.caller.session or "" for each in events if isinstance(each, FromSession)]
+    woken = [each.ticket.partition("/")[0] for each in m.effects if isinstance(each, Wake)]
+    return own + woken if len(own) == len(events) else None

@@ -45,7 +45,10 @@ class Polls:
     async def wait(self, poll: Poll) -> None:
         with anyio.CancelScope(deadline=poll.deadline):
             await poll.woken.wait()
-        # Thousands can wake at once. They go on one at a time, so that other calls are answered between them.
+        await self.take_turn()
+
+    async def take_turn(self) -> None:
+        """Thousands can wake at once. They go on one at a time, so that other calls are answered between them."""
         async with self._turn:
             pass
 

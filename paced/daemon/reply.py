@@ -56,6 +56,7 @@ class Reply:
     async def _await_disk(self, item: _Item) -> None:
         if item.answer and item.answer.saved:
             await item.answer.saved.wait()
+            await self._engine.polls.take_turn()
             if problem := self._engine.saver.problem:
                 warning = f"this is in force, but a restart would lose it: {problem}"
                 item.response = success(item.request.id, methods.with_warning(item.answer.result, warning))

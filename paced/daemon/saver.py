@@ -1,8 +1,12 @@
-"""Keeps state.json close behind the state in memory. One write serves every step that came before it."""
+"""Keeps state.json close behind the state in memory. One write serves every step that came before it.
+
+A request under a budget waits for a write, so those are frequent. They use the last text of every session that
+they do not concern, and of the forecasts. A whole snapshot follows soon.
+"""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import anyio
 import anyio.to_thread
@@ -17,8 +21,8 @@ from paced_client import paths
 SAVE_AFTER_S = 0.25
 # No call is answered during a snapshot, so they get a share of the loop's time: one while a caller waits for the disk,
 # and a smaller one otherwise. The delays have bounds, since a hook waits only a quarter of a second for its answer.
-URGENT_SHARE, URGENT_DELAY_S = 0.1, 0.1
-LAZY_SHARE, LAZY_DELAY_S = 0.01, 2.0
+URGENT_SHARE, URGENT_DELAY_S = 0.05, 0.1
+LAZY_SHARE, LAZY_DELAY_S = 0.003, 2.0
 
 
 class Saver:
@@ -27,16 +31,25 @@ class Saver:
         self.problem: str | None = None  # why the last write failed
         self._stored, self._faults, self._path = stored, faults, paths.state_file()
         self._stamp: object = None
-        self._usage_due_at = 0.0
+        self._whole_due_at = 0.0
+        self._whole_cpu_s = 0.0
+        self._known = state_file.Known(dict)
         self._dirty, self._urgent, self._saved = anyio.Event(), anyio.Event(), anyio.Event()
 
     def soon(self) -> None:
         self._dirty.set()
 
-    def save(self, with_usage: bool = False) -> anyio.Event:
+    def changed(self, sessions: Iterable[str] | None) -> None:
+        """Name the sessions that a step has concerned. None: it may be any."""
+        if sessions is None:
+            self._known.clear()
+        for session in sessions or ():
+            self._known.pop(session, None)
+
+    def save(self, whole: bool = False) -> anyio.Event:
         """The event is set once the state, as it is now, is on disk, or `problem` says why it is not."""
-        if with_usage:
-            self._usage_due_at = 0.0
+        if whole:
+            self._whole_due_at = 0.0
         self._dirty.set()
         self._urgent.set()
         return self._saved
@@ -50,7 +63,7 @@ class Saver:
         cpu_s = 0.0  # of the last snapshot
         while True:
             await self._dirty.wait()
-            with anyio.move_on_after(max(SAVE_AFTER_S, min(cpu_s / LAZY_SHARE, LAZY_DELAY_S))):
+            with anyio.move_on_after(self._lazy_s()):
                 await self._urgent.wait()
             saved, began_at, began_s = self._saved, anyio.current_time(), time.thread_time()
             is_urgent = self._urgent.is_set()
@@ -72,15 +85,21 @@ class Saver:
             await anyio.sleep_until(began_at + min(cpu_s / URGENT_SHARE, cpu_s + URGENT_DELAY_S))
 
     def _snapshot(self, is_urgent: bool) -> bytes:
-        stored = self._stored
+        stored, began_s = self._stored, time.thread_time()
         stored.written_at = time.time()
-        if not is_urgent or anyio.current_time() >= self._usage_due_at:
-            self._usage_due_at = math.inf
-            stored.usage = views.all_accounts(Moment(stored.state, stored.config, stored.written_at))
-        else:  # its forecasts take time, and no caller waits for them
-            self._usage_due_at = min(self._usage_due_at, anyio.current_time() + SAVE_AFTER_S)
+        if is_urgent and anyio.current_time() < self._whole_due_at:
+            self._whole_due_at = min(self._whole_due_at, anyio.current_time() + self._lazy_s())
             self.soon()
-        return state_file.encode(stored)
+            return state_file.encode(stored, self._known)
+        self._whole_due_at = math.inf
+        self.changed(None)
+        stored.usage = views.all_accounts(Moment(stored.state, stored.config, stored.written_at))
+        raw = state_file.encode(stored, self._known)
+        self._whole_cpu_s = time.thread_time() - began_s
+        return raw
+
+    def _lazy_s(self) -> float:
+        return max(SAVE_AFTER_S, min(self._whole_cpu_s / LAZY_SHARE, LAZY_DELAY_S))
 
     def _write(self, raw: bytes) -> None:
         if not self.owns_home():  # it may be another daemon's by now

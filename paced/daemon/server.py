@@ -40,11 +40,11 @@ def run() -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     with home.lock() as lock:
-        anyio.run(_serve, lock)
+        anyio.run(_serve, lock, backend_options={"use_uvloop": True})
 
 
 def _fill_standard_streams() -> None:
-    """If one is closed, the lock or a socket takes its number, and the log would be written to that."""
+    """If one is closed, the lock or the loop takes its number, and libuv aborts on closing such a descriptor."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
@@ -91,7 +91,7 @@ async def _serve(lock: IO[str]) -> None:
             engine.stopping.set()  # before cancelling, or the watcher's thread never returns
             if home.holds_lock(lock):
                 # State first: a client that finds no socket reads the file next.
-                await engine.saver.save(with_usage=True).wait()
+                await engine.saver.save(whole=True).wait()
                 listener.unlink()
                 await anyio.sleep(LAST_REPLIES_S)
             group.cancel_scope.cancel()

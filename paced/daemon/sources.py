@@ -115,6 +115,7 @@ class Sources:
             with self._faults.survived("inbox"):  # or a bug would stop every drain from now on
                 if isinstance(entry.event, State):
                     self._stored.state = entry.event
+                    self._saver.changed(None)
                 else:
                     self._apply(entry.event, entry.at)
         # Saved before the files go, with their ids, so that a crash in between neither loses nor repeats.

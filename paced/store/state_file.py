@@ -1,8 +1,10 @@
 """state.json: the daemon's memory across restarts, and what clients read when the socket fails."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from paced.core.config import KEYS, Config, parse_config
 from paced.core.state import State
@@ -11,6 +13,7 @@ from paced.store.formats import FORMAT
 
 MAX_STATE_BYTES = 256 << 20
 PRIVATE_KEYS = ("folders", "notify_command")  # they name the user's folders, so they are not stored
+Known = defaultdict[str, dict[tuple[str, str], msgspec.Raw]]  # by session: the text of its record and tickets
 
 
 class Stored(msgspec.Struct):
@@ -64,8 +67,23 @@ def decode(raw: bytes, path: str) -> Stored:
     return stored
 
 
-def encode(stored: Stored) -> bytes:
-    state = msgspec.convert(stored.state, formats.State, from_attributes=True)
+def encode(stored: Stored, known: Known | None = None) -> bytes:
+    """It takes the records that are in `known` from there, and adds the others to it."""
+    whole, known = stored.state, defaultdict(dict) if known is None else known
+    rest = replace(whole, sessions={}, waiting={}, flying={})
+    state = msgspec.convert(rest, formats.State, from_attributes=True)
+    for table, kind in (
+        ("sessions", formats.Session),
+        ("waiting", formats.Ticket),
+        ("flying", formats.Ticket),
+    ):
+        texts = getattr(state, table)
+        for key, record in getattr(whole, table).items():
+            own = known[key if kind is formats.Session else record.session]
+            if (text := own.get((table, key))) is None:
+                converted = msgspec.convert(record, kind, from_attributes=True)
+                text = own[table, key] = msgspec.Raw(msgspec.json.encode(converted))
+            texts[key] = text
     settings = [(key, getattr(stored.config, key)) for key in KEYS]
     config = {key: value for key, value in settings if key not in PRIVATE_KEYS and value is not None}
     return msgspec.json.encode(

@@ -25,11 +25,11 @@ files.replace = replace
 """
 DEAR_SNAPSHOT = """
 from paced.store import state_file
-def encode(stored, true=state_file.encode):
+def encode(*given, true=state_file.encode):
     until_s = time.thread_time() + 0.02
     while time.thread_time() < until_s:
         pass
-    return true(stored)
+    return true(*given)
 state_file.encode = encode
 """
 
@@ -177,3 +177,23 @@ def test_dear_snapshots_are_spaced_out_so_that_the_loop_has_time_for_calls(home)
     for number in range(8):
         home.call("budget", spec="$3", pool=f"p{number}")
     assert 0.02 * (writes(home) - before) < 0.25 * (time.monotonic() - began_at)
+
+
+def test_each_answer_under_a_budget_is_in_the_file_with_the_grant_that_it_brought_another(served, send):
+    """These writes use the last text of the other sessions."""
+    env = served.env | {"PACED_BUDGET": "$2", "PACED_POOL": "p"}
+    served.feed(10)
+    for turn, (first, second) in enumerate(["ab", "cd"]):
+        usage = {"cost": {"usd": 0}}
+        assert served.call("admit", session=first, request="r", env=env, usage=usage)["action"] == "go"
+        assert f"{first}/main" in served.state()["state"]["flying"]
+        served.call("admit", session=second, request="r", env=env)
+        waiter = send(request("admit", session=second, request="r", env=env, known="queue", wait_s=30))
+        usage, tokens = {"cost": {"usd": 0.1}}, {"output_tokens": 50}
+        served.call("report", session=first, request="r", env=env, usage=usage, tokens=tokens)
+        assert reply(waiter)["result"]["action"] == "go"
+        state = served.state()["state"]
+        assert state["sessions"][first]["feed"]["cost_usd"] == 0.1
+        assert state["sessions"][second]["pause"]["grants"] == 1
+        assert state["budgets"]["pool:p"]["spent_usd"] == pytest.approx(0.1 * (turn + 1))
+        assert f"{second}/main" in state["flying"] and f"{first}/main" not in state["flying"]

@@ -4,6 +4,7 @@ free_pct = line - level - in flight - leased
 """
 
 import math
+from collections import defaultdict
 
 from msgspec import Struct
 
@@ -64,22 +65,28 @@ class Headroom:
         self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
         self._per_s = STREAMED_TIMES * OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
         self._doubts: dict[tuple[WindowName, str], float] = {}
-        self._flights: dict[str, _Flights] = {}
+        self._flights: defaultdict[str, _Flights] = defaultdict(_Flights)
         self._rooms: dict[Claim, list[Room]] = {}
-        for ticket in () if alone else m.state.flying.values():
-            if ticket.account == account.id and not ticket.is_overdue:
-                self.add(ticket)
+        if not alone:
+            own = account.id
+            self.add(
+                [each for each in m.state.flying.values() if each.account == own and not each.is_overdue]
+            )
 
-    def add(self, ticket: Ticket) -> None:
-        flights = self._flights.get(ticket.model) or self._flights.setdefault(ticket.model, _Flights())
-        flights.count += 1
-        flights.hooks += ticket.route == "hook"
-        # A reply that is still streaming has grown all the while, and the longer it is, the more is to come.
-        flights.expected += ticket.price.expected + self._per_s * max(
-            0.0, self.m.now - ticket.granted_at - USUAL_S
-        )
-        flights.variance += ticket.price.margin**2
-        self.flying.append(ticket)
+    def add(self, tickets: list[Ticket]) -> None:
+        """Count these as in flight. This runs over all of them at each request, so it makes no calls."""
+        slow_before_at, by_model = self.m.now - USUAL_S, self._flights
+        for ticket in tickets:
+            flights, price = by_model[ticket.model], ticket.price
+            flights.count += 1
+            flights.expected += price.expected
+            flights.variance += price.margin * price.margin
+            if ticket.route == "hook":
+                flights.hooks += 1
+            # A reply that is still streaming has grown all the while, and the longer it is, the more is to come.
+            if ticket.granted_at < slow_before_at:
+                flights.expected += self._per_s * (slow_before_at - ticket.granted_at)
+        self.flying += tickets
         self._rooms.clear()
 
     def rooms(self, claim: Claim, model: str | None = None) -> list[Room]:

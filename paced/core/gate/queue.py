@@ -188,7 +188,7 @@ def _grant(key: str, ticket: Ticket, view: rules.View) -> None:
     if ticket.is_probe:
         probes.count(ticket, view)
     if headroom:
-        headroom.add(ticket)
+        headroom.add([ticket])
         ticket.mark = Mark(headroom.account.spending.load, len(headroom.flying))
     m.effects += [Wake(key), BudgetChanged()] if ticket.budgets else [Wake(key)]
 

@@ -8,13 +8,13 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
+from benchmarks import fleets as benchmark
 from paced.cli.simulate import command
 from paced.core.effects import HoldBegan, HoldEnded, Spent, Stopped, Wake
 from paced.core.events import Admit, Tick
 from paced.core.gate import rules
 from paced.core.gate.queue import key_of
 from paced.core.usage import pricing
-from paced.simulate import workload
 from paced.simulate.governors import Paced, Threshold
 from paced.simulate.scenario import CHARGINGS, Scenario, fleets
 from paced.simulate.score import jain, score
@@ -188,27 +188,21 @@ def test_the_simulator_reaches_every_rule(monkeypatch):
     assert {each.__name__ for each in every - reached} == set()
 
 
-def first_windows(scenario, recorded=None):
-    found = [replace(fleet, windows=1) for fleet in fleets(scenario, recorded)]
-    return score([World(fleet, Paced(fleet)).run()[0] for fleet in found], 90)
+def first_windows(name, count, seed, tasks=None):
+    return score(
+        [World(each, Paced(each)).run()[0] for each in benchmark.first_windows(name, count, seed, tasks)], 90
+    )
 
 
 def test_a_dear_fleet_that_follows_a_cheap_one_lands_at_the_line():
-    scenario = Scenario(windows=20, agents=(8, 30), cost_pct=(0.6, 1), start_pct=62, after_cheap_pct=70)
-    assert 85 <= first_windows(scenario).end_pct.median <= 91
+    assert 85 <= first_windows("dear", 10, 1).end_pct.median <= 91
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not WORKLOADS.exists(), reason="the recorded requests are not in ../shared")
 def test_fleets_of_recorded_requests_land_at_the_line():
-    recorded = []
-    for path in sorted(WORKLOADS.glob("requests_*.csv")):
-        with path.open("rb") as file:
-            recorded += workload.read(file).values()
-    found = first_windows(
-        Scenario(seed=77, windows=400, agents=(8, 30), cost_pct=(0.05, 0.35), start_pct=55), recorded
-    )
+    found = first_windows("usual", 200, 77, benchmark.recorded(sorted(WORKLOADS.glob("requests_*.csv"))))
     assert found.windows_within_a_point >= 0.95 * found.windows
     assert found.end_pct.median >= 87.5 and found.end_pct.max < 100
 

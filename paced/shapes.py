@@ -87,6 +87,7 @@ class HoldView(Struct):
     window: WindowName | None
     until_at: float | None
     why: str
+    way_out: str | None = None  # of a session's hold, from a shell
 
 
 class BudgetView(Struct):

@@ -11,13 +11,13 @@ from paced.core.gate.meter import BudgetReading
 from paced.core.outlook import policy
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.line import Claim
-from paced.core.state import Account, Moment, Session
+from paced.core.state import Account, Hold, Moment, Session
 from paced.core.usage import accounts, intake, pricing, rates, standing
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 from paced.shapes import AccountView, BudgetView, HoldView, Rates, SessionView, WindowView, WindowViews
 from paced.words import budget as budget_text
 from paced.words import verdict as verdict_text
-from paced.words.notices import Speaker, resume_command
+from paced.words.notices import Speaker, resume_command, way_out_by_shell
 from paced.words.text import printable
 
 
@@ -109,6 +109,11 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
     ]
 
 
+def _hold(speaker: Speaker, session: Session, hold: Hold) -> HoldView:
+    way_out = None if session.stop else way_out_by_shell(session, hold)
+    return HoldView(hold.reason, hold.window, hold.until_at, speaker.why_and_cure(session, hold), way_out)
+
+
 def _session(
     m: Moment, speaker: Speaker, session: Session, label: str | None, flying: int, waiting: int
 ) -> SessionView:
@@ -121,6 +126,8 @@ def _session(
         else {}
     )
     hold, reading = session.stop or session.hold, meter.tightest(m, session)
+    if not hold and sessions.is_open(session) and sessions.is_held_by_hand(m, session):
+        hold = Hold("manual")
     view = SessionView(
         id=session.id,
         label=label and printable(label),
@@ -132,9 +139,7 @@ def _session(
         spent_pts=spent_pts,
         in_flight=flying,
         waiting=waiting,
-        hold=HoldView(hold.reason, hold.window, hold.until_at, speaker.why_and_cure(session, hold))
-        if hold
-        else None,
+        hold=_hold(speaker, session, hold) if hold else None,
         held_at=session.pause.stopped_at if session.stop else session.pause.held_at,
         budget=budget(reading) if reading else None,
         subscription=sessions.is_subscribed(session),
@@ -158,8 +163,6 @@ def _session(
         view.state = "stopped" if session.stop else "held"
     elif not sessions.is_open(session):
         view.state = "ended"
-    elif sessions.is_held_by_hand(m, session):
-        view.state, view.hold = "held", HoldView("manual", None, None, "`paced hold` was run")
     elif waiting and not flying:
         view.state = "queued"
     return view

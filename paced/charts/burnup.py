@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from paced.core.outlook.forecast import Forecast
-from paced.core.windows import FIVE_HOUR, LENGTH_S, WindowName
+from paced.core.windows import FIVE_HOUR, KINDS, LENGTH_S, SEVEN_DAY, WindowName
 from paced.shapes import LineStep
 
 MIN_WIDTH, MIN_HEIGHT = 28, 7
-TITLES = {"five_hour": "Five-hour", "seven_day": "Week", "model_weekly": "Model week"}
+TITLES = {name: f"{kind.short} week" for name, kind in KINDS.items()} | {
+    FIVE_HOUR: "Five-hour",
+    SEVEN_DAY: "Week",
+}
 
 _AXIS_COLUMNS, _AXIS_ROWS = 4, 2
 _TICK_COLUMNS = 9

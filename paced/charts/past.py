@@ -9,6 +9,7 @@ from rich.text import Text
 from paced.charts import burnup, columns
 from paced.core.effects import Reason
 from paced.core.usage.readings import WELL_BELOW_PCT
+from paced.core.windows import FIVE_HOUR, KINDS
 from paced.history.archive import PastHold
 from paced.history.ratio import MIN_WEEKLY_PCT, Ratio
 from paced.history.report import WindowReport, WindowSummary
@@ -18,7 +19,11 @@ from paced.words.amounts import dollars, pct, span
 CHART_HEIGHT, MAX_CHART_WIDTH = 11, 100
 MAX_SESSIONS, MAX_HOLDS = 20, 15
 
-_WINDOWS = {"five_hour": "five-hour", "seven_day": "weekly", "model_weekly": "per-model", None: "usage"}
+_WINDOWS: dict[str | None, str] = {
+    None: "usage",
+    **{name: kind.label for name, kind in KINDS.items()},
+    FIVE_HOUR: "five-hour",
+}
 _REASONS: dict[Reason, str] = {
     "queue": "waiting its turn",
     "reserve": "{window} reserve reached",

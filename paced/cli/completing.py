@@ -54,7 +54,7 @@ def pools() -> Offers:
 
 @_completer
 def accounts() -> Offers:
-    return [(each["id"], each["verdict"]) for each in api.call("status")["accounts"]]
+    return [(each.get("name") or each["id"], each["verdict"]) for each in api.call("status")["accounts"]]
 
 
 @_completer

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, time, timedelta
 from typing import IO, get_args
 
@@ -20,7 +20,7 @@ from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY, WindowName
 from paced.history import archive, database, export, pacer, ratio, report, totals
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
-from paced.store import config_file
+from paced.store import config_file, state_file
 from paced.store.lines import LimitError
 from paced.words.text import printable
 from paced_client import paths
@@ -108,12 +108,29 @@ def command(
 
 @contextmanager
 def open_archive(status: Status, account: str | None) -> Iterator[Archive]:
-    names = {each.id: each.name for each in status.accounts if each.id and each.name}
     try:
-        with archive.opened(paths.history_file(), account, status.account, names) as found:
+        with archive.opened(paths.history_file(), account, status.account, _names(status)) as found:
             yield found
     except database.HistoryError as error:
         raise _failure(error) from None
+
+
+def live_account(status: Status, chosen: str) -> str:
+    try:
+        return archive.choose([each.id for each in status.accounts], _names(status), chosen)
+    except database.HistoryError as error:
+        raise _failure(error) from None
+
+
+def _names(status: Status) -> dict[str, str]:
+    """`status` leaves out an account whose windows have all ended, but the state file still has its name."""
+    names = {each.id: each.name for each in status.accounts if each.name}
+    with suppress(
+        OSError, state_file.CorruptError, state_file.NewerFormatError
+    ):  # `status` reports the cause
+        if stored := state_file.load(paths.state_file()):
+            return {each.id: each.label for each in stored.state.accounts.values() if each.label} | names
+    return names
 
 
 def which_account(found: Archive) -> str:

@@ -13,7 +13,7 @@ from paced.cli.asking import account_option, ask_status
 from paced.cli.history import open_archive, which_account
 from paced.core.config import Config
 from paced.core.state import Refusal
-from paced.core.windows import WindowName
+from paced.core.windows import FIVE_HOUR, KINDS, WindowName
 from paced.history import export
 from paced.replay import run
 from paced.replay.score import BASELINE, Score, score
@@ -22,7 +22,7 @@ from paced.replay.trace import Row, read_trace
 from paced.store.lines import LimitError
 
 DAYS = 28
-TITLES = {"five_hour": "Five-hour", "seven_day": "Weekly", "model_weekly": "Per-model weekly"}
+TITLES = {name: kind.label.capitalize() for name, kind in KINDS.items()} | {FIVE_HOUR: "Five-hour"}
 
 
 @click.command("replay")

@@ -16,6 +16,7 @@ from rich.live import Live
 
 from paced.charts import dashboard
 from paced.cli.asking import account_option, ask_status, json_option
+from paced.cli.history import live_account
 from paced.cli.queue import print_json
 from paced.cli.status import JOBS_LISTED_S
 from paced.core.windows import WindowName, same_window
@@ -39,12 +40,7 @@ def command(once: bool, account: str | None, as_json: bool) -> None:
     """Watch each window burn up, with the sessions and the queue. q quits."""
     console, status = Console(), ask_status()
     if account is not None:
-        matches = [each.id for each in status.accounts if each.id.startswith(account)]
-        if len(matches) != 1:
-            raise click.ClickException(
-                f"{len(matches) or 'no'} live accounts start with {account!r}; `paced status` lists them"
-            )
-        account = matches[0]
+        account = live_account(status, account)
     if as_json:
         shown = _shown(status, account)
         facts = {"charted": shown and shown.id, "curves": _curves(shown)}

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from paced.core.effects import Reason
 from paced.core.usage.readings import WELL_BELOW_PCT
 from paced.core.usage.standing import MONITOR
-from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName, same_window
+from paced.core.windows import FIVE_HOUR, KINDS, LENGTH_S, SEVEN_DAY, WindowName, same_window
 from paced.history import database
 from paced.history.database import HistoryError
 
@@ -98,7 +98,6 @@ class Archive:
     ) -> None:
         """The account that is named, or whose id starts, with `chosen`, else `usual`, else the most recently active."""
         self._db, self.names = db, names
-        chosen = next((key for key in names if names[key] == chosen), chosen)
         by_account: dict[str, list[Part]] = {}
         columns = ", ".join(Part._fields)
         for row in db.execute(f"SELECT {columns} FROM windows ORDER BY last_at DESC"):
@@ -107,7 +106,10 @@ class Archive:
             if guest in by_account and (host := _host(guest, by_account)):
                 by_account[host] += by_account.pop(guest)
         self.accounts = list(by_account)
-        self.account = _choose(self.accounts, chosen, usual)
+        if chosen is None:
+            self.account = usual if usual in self.accounts else next(iter(self.accounts), None)
+        else:
+            self.account = choose(self.accounts, names, chosen)
         self._parts = by_account.get(self.account or "", [])
 
     def windows(self, name: WindowName) -> list[PastWindow]:
@@ -162,9 +164,9 @@ class Archive:
             row for order in ("ASC", "DESC") for row in self._db.execute(f"{query} {order} LIMIT 1", span)
         ]
 
-    def spend(self, from_at: float, to_at: float) -> list[tuple[float, str, float]]:
+    def spend(self, window: PastWindow, from_at: float, to_at: float) -> list[tuple[float, str, float]]:
         """(time, session, dollars), in order."""
-        query = "SELECT at, session, usd FROM spend WHERE at > ? AND at <= ? AND account = ? ORDER BY at"
+        query = f"SELECT at, session, usd FROM {_spend_in(window)} ORDER BY at"
         return self._db.execute(query, (from_at, to_at, self.account)).fetchall()
 
     def spend_by_session(self, from_at: float, to_at: float) -> dict[str, float]:
@@ -173,11 +175,9 @@ class Archive:
         )
         return dict(self._db.execute(query, (from_at, to_at, self.account)))
 
-    def spend_totals(self, from_at: float, to_at: float) -> tuple[float, int]:
+    def spend_totals(self, window: PastWindow, from_at: float, to_at: float) -> tuple[float, int]:
         """Dollars, and how many sessions spent them."""
-        query = (
-            "SELECT total(usd), count(DISTINCT session) FROM spend WHERE at > ? AND at <= ? AND account = ?"
-        )
+        query = f"SELECT total(usd), count(DISTINCT session) FROM {_spend_in(window)}"
         usd, sessions = self._db.execute(query, (from_at, to_at, self.account)).fetchone()
         return round(usd, 6), sessions
 
@@ -242,6 +242,15 @@ def opened(
         yield Archive(db, chosen, usual, names or {})
 
 
+def _spend_in(window: PastWindow) -> str:
+    """The rows of a span and an account. A model's own week was spent only by the sessions that brought its readings."""
+    rows = "spend WHERE at > ? AND at <= ? AND account = ?"
+    if not KINDS[window.name].models or window.parts[0].account in GUESTS:
+        return rows
+    ids = ", ".join(str(part.id) for part in window.parts)
+    return f"{rows} AND session IN (SELECT session FROM readings WHERE window_id IN ({ids}))"
+
+
 def _host(guest: str, by_account: dict[str, list[Part]]) -> str | None:
     """The account that shares a week with a guest or, failing that, the only one, unless their weeks clash."""
     hosts = [name for name in by_account if name not in GUESTS] or [n for n in by_account if n != guest]
@@ -259,11 +268,14 @@ def _weeks(parts: Iterable[Part]) -> list[float]:
     return [part.resets_at for part in parts if part.name == SEVEN_DAY]
 
 
-def _choose(accounts: list[str], chosen: str | None, usual: str | None) -> str | None:
-    if chosen is None:
-        return usual if usual in accounts else next(iter(accounts), None)
-    found = [chosen] if chosen in accounts else [each for each in accounts if each.startswith(chosen)]
+def choose(ids: list[str], names: dict[str, str], chosen: str) -> str:
+    """The first account with this id or name, or the only one whose id starts so. Raises HistoryError."""
+    exact = [each for each in ids if chosen in (each, names.get(each))]
+    found = exact[:1] or [each for each in ids if each.startswith(chosen)]
     if len(found) != 1:
         problem = f"{len(found)} accounts start" if found else "no account starts"
-        raise HistoryError(f"{problem} with {chosen!r}; the history has {', '.join(accounts) or 'none'}")
+        known = ", ".join(names.get(each, each) for each in ids)
+        raise HistoryError(
+            f"{problem} with {chosen!r}; " + (f"choose from {known}" if ids else "none is known")
+        )
     return found[0]

@@ -99,7 +99,7 @@ def summarise(
             found.append(
                 WindowSummary(
                     back, window.name, window.opened_at, window.resets_at, back == 0 and now < window.resets_at,
-                    window.used_pct, window.peak_pct, *archive.spend_totals(*span), *archive.hold_counts(*span),
+                    window.used_pct, window.peak_pct, *archive.spend_totals(window, *span), *archive.hold_counts(*span),
                 )
             )  # fmt: skip
     return found
@@ -117,7 +117,7 @@ def _span(windows: Sequence[PastWindow], back: int) -> tuple[float, float]:
 
 
 def _rows(archive: Archive, windows: Sequence[PastWindow], back: int) -> tuple[Curve, Spend]:
-    return _corners(archive.curve(windows[back])), archive.spend(*_span(windows, back))
+    return _corners(archive.curve(windows[back])), archive.spend(windows[back], *_span(windows, back))
 
 
 def _earlier_steps(

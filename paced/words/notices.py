@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.events import Payer
-from paced.core.gate import meter
+from paced.core.gate import budgets, meter
 from paced.core.gate.advice import Advice
 from paced.core.gate.budgets import POOL
 from paced.core.gate.holds import REASONS, parks
@@ -38,6 +38,15 @@ def needs_dialog(session: Session, hold: Hold) -> bool:
     """In an editor or an app, nothing that is typed reaches a held turn. A dialog does."""
     is_deaf = bool(session.caller.traits) and "interrupt" not in session.caller.traits
     return is_deaf and not session.caller.headless and hold.reason in ("reserve", "pace", "manual")
+
+
+def way_out_by_shell(session: Session, hold: Hold) -> str:
+    if hold.short_of == "credits":
+        return "To let credits pay: `spend_credits = true` in paced's config.toml."
+    if hold.reason == "limit" and hold.window and KINDS[hold.window].models:
+        return "Other models can go on."
+    verb = "try" if hold.reason in ("limit", "retry") else "go on"  # the service may refuse it again
+    return f"To {verb} now: `paced release {session.id[:8]}`."
 
 
 def resume_command(session: Session) -> str:
@@ -107,6 +116,8 @@ class Speaker(Struct, frozen=True):
         if budget is None:
             found = (problem for problem in self.problems if problem.startswith("PACED_BUDGET"))
             return next(found, "PACED_BUDGET is not a budget").rstrip(".")
+        if hold.window:
+            return f"the budget cannot be enforced: {budgets.lacks(hold.window)}"
         cause = "paced's mod must be running (Claude Code 2.1.288 or later)"
         windows = ", and a window needs a subscription that reports it" if budget.spec.window else ""
         return f"the budget cannot be enforced: {cause}{windows}"
@@ -122,12 +133,8 @@ class Speaker(Struct, frozen=True):
 
     def way_out(self, session: Session, hold: Hold) -> str:
         caller, lift = session.caller, f"`paced release {session.id[:8]}`"
-        if hold.short_of == "credits":
-            return "To let credits pay: `spend_credits = true` in paced's config.toml."
-        if hold.reason == "limit" and hold.window and KINDS[hold.window].models:
-            return "Other models can go on."
-        if caller.headless:
-            return f"To go on now: {lift}."
+        if caller.headless or hold.reason in ("limit", "retry"):  # a prompt does not lift these
+            return way_out_by_shell(session, hold)
         if caller.traits and "interrupt" not in caller.traits:
             return f"To go on now: stop this turn and send a message, or run {lift} in a terminal."
         lift = "/paced go" if session.route == "mod" else lift
@@ -141,8 +148,9 @@ class Speaker(Struct, frozen=True):
 
     def still_held(self, session: Session, hold: Hold) -> str:
         name, state = session.id[:8], "stopped" if session.stop else f"held {self.until(hold)}"
-        lifts = REASONS[hold.reason].release_grants != "nothing" and hold.short_of != "credits"
-        cure = f" `paced release {name}` lets it go on." if lifts else ""
+        cure = (
+            "" if REASONS[hold.reason].release_grants == "nothing" else f" {way_out_by_shell(session, hold)}"
+        )
         return f"Session {name} is still {state}: {self.why_and_cure(session, hold)}.{cure}"
 
     def question(self, hold: Hold) -> str:
@@ -164,19 +172,17 @@ class Speaker(Struct, frozen=True):
                 parts.append("The wait would be longer than max_wait_s allows.")
         if session.pause.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")
-        if by_command:
-            parts.append("To go on: `/paced budget off`, or a new budget.")
-        elif session.pause.grants or hold.until_at:
-            parts.append(f"To resume: {resume_command(session)}")
-        if hold.reason == "limit":
-            parts += (
-                [self.way_out(session, hold)]
-                if hold.short_of or KINDS[hold.window or FIVE_HOUR].models
-                else []
-            )
-        elif session.caller.headless and REASONS[hold.reason].ends_with_time:
+        if hold.short_of == "credits":
+            parts.append(way_out_by_shell(session, hold))
+        elif session.caller.headless and hold.reason in ("reserve", "pace"):
             flag = "`--priority foreground`" if session.caller.terms.run else "`PACED_PRIORITY=foreground`"
             parts.append(f"To run it now, use {flag}.")
+        if hold.window and KINDS[hold.window].models:
+            parts.append("Other models can go on.")
+        if by_command:
+            parts.append("To go on: `/paced budget off`, or a new budget.")
+        elif session.pause.grants or hold.until_at:  # last, so that it can be copied
+            parts.append(f"To resume: {resume_command(session)}")
         return " ".join(parts)
 
     def advice(self, found: tuple[Advice, ...]) -> str:

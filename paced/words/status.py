@@ -90,14 +90,14 @@ def remarks(session: SessionView, now: float, zone: str | None) -> list[str]:
         if session.state == "stopped":
             found.append(f"stopped: {hold.why}; resume with `{session.resume}`")
         else:
-            found.append(f"held{until}: {hold.why}; lift with `paced release {session.id[:8]}`")
+            found.append(f"held{until}: {hold.why}. {hold.way_out or ''}".rstrip())
     if session.budget:
         found.append(f"budget: {session.budget.text}")
     if not session.subscription:
         found.append("outside the subscription, so not paced")
     elif not session.metered:
         found.append("unmetered: without the mod it brings no readings, and is held on the others'")
-    if session.on_credits:
+    if session.on_credits and not session.hold:
         from paced.words.notices import billing  # it loads the gate, which `paced status` seldom needs
 
         found.append(billing(session.paid_by))

@@ -213,7 +213,7 @@ def test_what_a_window_has_left_is_sized_once_from_the_first_reading():
 def test_what_a_window_has_left_does_not_run_unbounded_if_that_window_is_never_reported():
     desk = Desk()
     assert run_out(desk, "A", HEADLESS | {"PACED_BUDGET": "week"}) == 1
-    assert "a subscription that reports it" in desk.session("A")["hold"]["why"]
+    assert "this plan reports no weekly window" in desk.session("A")["hold"]["why"]
 
 
 def test_the_window_bounds_a_budget_and_the_meter_names_it():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from paced.api.jsonrpc import RpcError
 from tests.core.desk import HEADLESS, Desk, R, W, _iso
 
 CAN_CHECK = ["probe", "check", "headers"]
@@ -139,3 +140,51 @@ def test_pools_whose_names_differ_late_are_two():
         desk.call("budget", spec=spec, pool=name)
     desk.work("A", 5, env=HEADLESS | {"PACED_POOL": names[1]})
     assert sorted(each["spent_usd"] for each in desk.call("status")["pools"]) == [0, pytest.approx(0.1)]
+
+
+def refuse(desk, session, claim, resets_at, model, status=429, **headers):
+    """The service names a full window in its answer to one request."""
+    assert desk.ask(session, traits=CAN_CHECK, model=model)["action"] == "go"
+    response, limits = Login(20).serve(0)
+    said = {"status": "rejected", "representative-claim": claim, "reset": str(int(resets_at))} | headers
+    response["headers"] |= {f"anthropic-ratelimit-unified-{name}": text for name, text in said.items()}
+    facts = {"tokens": {"output_tokens": 1}} if status == 200 else {"refused": True}
+    desk.call(
+        "report", HEADLESS, session=session, traits=CAN_CHECK, request=desk.request, model=model,
+        usage={"rateLimits": limits}, response=response | {"status": status}, **facts,
+    )  # fmt: skip
+
+
+def test_a_hold_on_credits_offers_only_the_way_out_that_works():
+    desk, paid = Desk(), {"overage-status": "allowed", "overage-in-use": "true"}
+    refuse(desk, "A", "five_hour", R, "m", 200, **paid)
+    told = [desk.ask("A", model="m")["text"], desk.call("release", session="A")["text"]]
+    for text in (*told, desk.session("A")["hold"]["way_out"]):
+        assert "spend_credits = true" in text and "release" not in text.lower()
+
+
+def test_a_full_window_promises_only_another_try():
+    desk = Desk()
+    refuse(desk, "A", "five_hour", R, "m")
+    assert desk.ask("A", model="m")["text"].endswith("is full. To try now: `paced release A`.")
+
+
+def test_a_terminal_that_is_kept_off_credits_is_not_told_to_type():
+    desk = Desk(hold_on_credits=True)
+    desk.work("A", 100, env={})
+    desk.call("prompt", session="A", by_person=True)
+    assert desk.ask("A", env={})["text"].endswith("To try now: `paced release A`.")
+    desk.call("release", session="A")
+    assert desk.ask("A", env={})["action"] == "go"
+
+
+@pytest.mark.parametrize("spec", ["10% 5h", "5h"])
+def test_a_budget_in_a_window_that_the_plan_lacks_is_refused(spec):
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": spec}
+    desk.work("A", week=20, env=env)
+    refusal = desk.ask("A", env=env)
+    assert refusal["action"] == "stop" and "this plan reports no 5-hour window" in refusal["text"]
+    with pytest.raises(RpcError, match="no 5-hour window"):
+        desk.call("budget", session="A", spec=spec)
+    desk.call("budget", session="A", spec="5% week")
+    assert desk.ask("A", env=env)["action"] == "go"

@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 
 from paced.core.config import Config
+from paced.core.events import Caller, Push
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, Reading
 from paced.history import archive, export, ratio
 from paced.replay import run
+from paced.store import state_file
 from tests.history.home import DAY, HOUR, MINUTE, R, T, W
 
 SAMPLE = Path(__file__).parents[1] / "formats/history-1.sql"
@@ -82,6 +85,21 @@ def test_the_ratio_grows_more_confident_with_weekly_points(home, count, weekly_p
 def test_the_ratio_says_how_many_windows_the_week_has_left(home):
     text = " ".join(windows(home, 5).run("history", "--ratio").stdout.split())
     assert "about 8.0 full five-hour windows (medium confidence). The 75% that is left is about 6.0." in text
+
+
+def test_an_account_keeps_its_name_after_its_windows_have_ended(home):
+    for name, at, pct in (("work", T - 9 * DAY, 40), ("own", T, 7)):
+        caller = Caller("home", name, account=f"hash of {name}", label=name)
+        home.apply(Push(caller, {FIVE_HOUR: Reading(pct, at + 5 * HOUR)}, has_windows=True, fresh=True), at)
+    home.save().db.with_name("state.json").write_bytes(state_file.encode(state_file.Stored(state=home.state)))
+    assert home.json("history", "--account", "work")["window"]["used_pct"] == 40
+    assert "choose from own, work" in home.run("history", "--account", "play", code=1).stderr
+
+
+def test_on_a_plan_with_only_a_week_that_is_the_default(home):
+    home.apply(Push(Caller("home", "a"), {SEVEN_DAY: Reading(6, W)}, has_windows=True, fresh=True), T)
+    assert home.save().json("history")["window"]["name"] == SEVEN_DAY
+    assert [each["used_pct"] for each in home.json("history", "--windows")["windows"]] == [6]
 
 
 def test_accounts_are_kept_apart(home):

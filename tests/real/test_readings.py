@@ -52,6 +52,7 @@ def test_accounts_are_shown_by_their_names(lab):
     wait_until(lambda: sent(lab, "slow", step=1), "its second request")
     assert "Account work" in lab.run(["paced", "status"]).stdout
     assert [each["account_name"] for each in status(lab)["sessions"]] == ["work"]
+    assert "Five-hour 3%" in lab.run(["paced", "top", "--account", "work"]).stdout
 
 
 def test_a_project_on_an_api_key_helper_runs_beside_a_full_subscription(lab):
@@ -132,6 +133,8 @@ def test_a_refusal_for_one_models_week_ends_at_once_and_holds_only_that_model(la
     assert lab.headless(work(lab, 1, "other")).wait() == 0
     assert lab.headless(work(lab, 1), *OPUS).wait(30) != 0
     assert len(sent(lab)) == 1
+    assert "Opus week 100%" in lab.run(["paced", "top"]).stdout
+    assert "Opus weekly window full" in lab.run(["paced", "history"]).stdout
 
 
 def test_a_models_week_holds_that_model_after_one_request_and_no_other(lab):
@@ -142,7 +145,24 @@ def test_a_models_week_holds_that_model_after_one_request_and_no_other(lab):
     assert lab.headless(work(lab, 3), *FABLE).wait() != 0
     assert len(sent(lab)) == 1
     assert lab.headless(work(lab, 3, "other")).wait() == 0
-    assert status(lab)["windows"]["model_weekly"]["used_pct"] == 96
+    assert status(lab)["windows"]["model_weekly"]["forecast"]["expected_pct"] >= 96
+    assert "Fable week 96%" in lab.run(["paced", "top"]).stdout
+    past = lab.run(["paced", "history", "--window", "model_weekly", "--json"]).json()["window"]
+    assert past["used_pct"] == 96
+    assert [each["id"] for each in past["sessions"]] == [sent(lab)[0].session_id]
+
+
+def test_a_models_week_shows_on_the_line_and_in_the_policy_of_that_model_only(lab):
+    set_up(lab)
+    lab.account.fable_week.used_pct = 96
+    ask = lab.mock.script("ask", [Step(tools=[bash("paced-client policy")])])
+    terminal = lab.terminal("claude", *FABLE).ready()
+    terminal.type(ask)
+    terminal.wait_for(re.compile(r"Fable \S+ 96%"))
+    assert lab.headless(ask).wait() == 0
+    wait_until(lambda: sent(lab, "ask", step=1, model=FABLE[1]), "the terminal's policy")
+    for each in sent(lab, "ask", step=1):
+        assert ("model_weekly (4% left)" in each.text) == (each.model == FABLE[1])
 
 
 @pytest.mark.parametrize("week", ["fable_week", "opus_week"])

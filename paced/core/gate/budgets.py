@@ -9,6 +9,7 @@ from paced.core.gate import holds
 from paced.core.state import Account, Budget, Hold, Moment, Refusal, Session, Ticket
 from paced.core.usage import accounts, pricing, rates, standing
 from paced.core.usage.intake import Spend
+from paced.core.windows import KINDS, WindowName
 
 MAX_BUDGETS = 2000
 FORGET_S = 14 * 86400.0
@@ -104,6 +105,8 @@ def set_budget(m: Moment, event: SetBudget) -> None:
         session = sessions.named(m, event.session or "")
         if event.spec and (problem := _why_not_metered(session, event.spec)):
             raise Refusal(problem)
+        if event.spec and (window := _missing_window(m, session, event.spec)):
+            raise Refusal(lacks(window))
         if event.spec:
             _open(m, f"session:{session.id}", event.spec)
         session.purse.budget = f"session:{session.id}" if event.spec else None
@@ -121,6 +124,19 @@ def _why_not_metered(session: Session, spec: BudgetSpec) -> str | None:
     if spec.window and not sessions.is_subscribed(session):
         return "that session reports no usage windows, so only a budget in dollars can be enforced"
     return None
+
+
+def _missing_window(m: Moment, session: Session, spec: BudgetSpec) -> WindowName | None:
+    """The spec's window, if the session's plan has turned out to have only others."""
+    if not (spec.window and session.account and session.feed.heard) or spec.window in session.feed.heard:
+        return None
+    return None if spec.window in standing.windows(m, accounts.find(m, session.caller)) else spec.window
+
+
+def lacks(window: WindowName) -> str:
+    return (
+        f"this plan reports no {KINDS[window].label} window, so give it in dollars or another window's points"
+    )
 
 
 def size(m: Moment, session: Session) -> None:
@@ -207,6 +223,8 @@ def obstacle(m: Moment, session: Session) -> Hold | None:
         return Hold("no_pool", budget=POOL + terms.pool)
     for key in keys(m, session):
         budget = m.state.budgets[key]
+        if window := _missing_window(m, session, budget.spec):
+            return Hold("no_meter", window, budget=key)
         never_sized = budget.limit is None and budget.requests  # replies come without its window
         if never_sized or _why_not_metered(session, budget.spec):
             return Hold("no_meter", budget=key)

@@ -70,6 +70,8 @@ def release(m: Moment, event: Release) -> list[str]:
         session.orders.held_by_hand = False if m.state.hold_all and not everyone else None
         if not (event.session or sessions.is_present(m, session)):
             continue
+        if blocker and blocker.short_of == "credits" and blocker.window:  # only the config lets credits pay
+            continue
         if event.spend or (event.session and grants in ("the fixed line", "the reserve")):
             _give_passes(m, session, blocker, event.spend or grants == "the reserve")
         elif grants != "the order" and not (event.session and grants == "a retry"):

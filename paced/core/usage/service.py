@@ -19,6 +19,10 @@ def set_clock(m: Moment, service: Service) -> None:
         m.state.skew_s = skew_s
         for account in m.state.accounts.values():
             merging.shift(account, shift_s)
+            account.rejections = {
+                name: replace(each, until_at=each.until_at + shift_s)
+                for name, each in account.rejections.items()
+            }
 
 
 def by_our_clock(m: Moment, found: Readings) -> Readings:

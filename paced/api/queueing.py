@@ -56,7 +56,7 @@ def job(call: Call, params: JobParams) -> Told:
 
 
 def greeting(call: Call) -> str | None:
-    """The line for a person whom this call has shown to be back."""
+    """The line about ended jobs, if this call showed that the person is back."""
     return next(
         (job_text.greeting(each.ended) for each in call.m.effects if isinstance(each, Returned)), None
     )

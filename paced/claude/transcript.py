@@ -15,6 +15,7 @@ import msgspec
 from paced_client import paths
 
 _EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_SUBJECTS = ("command", "file_path", "url", "query", "pattern", "description")
 _LOGIN_ERRORS = ("authentication_failed", "oauth_org_not_allowed")
 _BY_RULE = ("permission-rule", "automode-")  # the other kinds of denial include calls that a crash cut short
 _DISABLED = b"is disabled for this session"
@@ -34,6 +35,7 @@ class _Block(msgspec.Struct):
     text: str = ""
     id: str = ""
     name: str = ""
+    input: msgspec.Raw = msgspec.Raw(b"{}")
     tool_use_id: str = ""
     is_error: bool | None = None
     content: msgspec.Raw = msgspec.Raw(b"")  # a tool's whole output, which is not worth decoding
@@ -171,15 +173,25 @@ def _judge_tools(found: Conversation, rows: Iterator[_Row]) -> None:
 
 
 def progress(path: Path, from_bytes: int) -> tuple[list[str], int]:
-    """What the model has said and which tools it has called since that point, and the point reached."""
+    """The steps since that point, and the point reached. The final reply is left out, since `claude` prints it."""
     said: list[str] = []
     for line in _lines(path, from_bytes):
         if not line.endswith(b"\n"):
             break
         from_bytes += len(line)
-        if (row := _parse(line)) and row.message and _is_reply(row):
-            said += [each.text or f"[{each.name}]" for each in row.message.blocks if each.text or each.name]
+        row = _parse(line)
+        if row and row.tool_denial_kind:
+            said.append("[denied]")
+        elif row and row.message and _is_reply(row) and row.message.stop_reason != "end_turn":
+            said += [each.text or _call(each) for each in row.message.blocks if each.text or each.name]
     return said, from_bytes
+
+
+def _call(block: _Block) -> str:
+    """A tool's name, and the first line of the command, file or address that it was given."""
+    given = msgspec.json.decode(block.input)
+    subject = next((given[key] for key in _SUBJECTS if isinstance(given, dict) and key in given), "")
+    return f"[{block.name}] {subject}".splitlines()[0].rstrip()
 
 
 def models(path: Path) -> dict[str, float]:

@@ -9,7 +9,7 @@ from paced import cli
 COLUMNS = "100"
 _SUBCOMMANDS = ("logs", "retry", "first", "cancel", "rm", "pause", "resume")
 _OPTION = re.compile(
-    r"""--worktree(?:\s+|$)|(--(?:name|priority|reserve|budget|pool|after|model|effort|permission-mode))"""
+    r"""--worktree(?:\s+|$)|(--(?:from|name|priority|reserve|budget|pool|after|model|effort|permission-mode))"""
     r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))\s*"""
 )
 _CLAUDES = ("--model", "--effort", "--permission-mode")
@@ -21,11 +21,15 @@ def command_line(typed: str) -> list[str]:
     words = rest.split()
     if name == "report":
         return ["report", *words[:1], *filter(None, [" ".join(words[1:])])]
-    if len(words) < 2 and set(words) <= {"list", "ls", "status"}:
-        return ["queue"]
+    if len(words) < 2 and not rest.startswith("--") and not set(words) & set(_SUBCOMMANDS):
+        # One word is no task, and a mistyped command must not become a job.
+        return ["queue", *(["--help"] if words and words[0] not in ("list", "ls", "status") else [])]
+    if words in (["--all"], ["--json"]):
+        return ["queue", *words]
     # `retry the failed upload` is a task. `retry upload` and `retry 3f9a --fresh` are not.
     if words[0] in _SUBCOMMANDS and (len(words) <= 2 or _is_id_or_option(words[1])):
         return ["queue", *(word for word in words if word not in ("-f", "--follow"))]
+    rest = re.sub(r"^add\s+(?=--\w)", "", rest)
     ours: list[str] = []
     claudes: list[str] = []
     while option := _OPTION.match(rest):
@@ -34,7 +38,8 @@ def command_line(typed: str) -> list[str]:
         rest = rest[option.end() :]
     if rest.startswith("--"):  # click then names the option that it does not know
         return ["queue", "add", *ours, rest.split()[0]]
-    return ["queue", "add", *ours, "--", "claude", "-p", *claudes, "--", rest.strip()]
+    task = ["--", rest.strip()] if rest.strip() else []
+    return ["queue", "add", *ours, "--", "claude", "-p", *claudes, *task]
 
 
 def _is_id_or_option(word: str) -> bool:

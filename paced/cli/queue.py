@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-import time
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -23,7 +22,6 @@ from paced.words import queue as queue_text
 from paced.words.text import printable
 
 LISTED_S = 7 * 86400
-WAIT_TICK_S = 0.25
 EXIT_FAILED, EXIT_ANOTHER_RUNNER, EXIT_TIMEOUT = 1, 3, 124
 _TERMS = {
     "priority": "PACED_PRIORITY",
@@ -38,7 +36,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 def _term_options(function: Callable[..., None]) -> Callable[..., None]:
     for name, metavar, check, text in (
         ("pool", "NAME", term_options.pool, term_options.POOL_HELP),
-        ("budget", "SPEC", term_options.budget, "'$3', '10% 5h' or '5% week', for each job."),
+        ("budget", "SPEC", term_options.budget, "'$3', '10% 5h' or '5% week', for each job or a new --pool."),
         ("reserve", "PCT", term_options.reserve, term_options.RESERVE_HELP),
     ):
         offers = completing.pools if name == "pool" else None
@@ -62,6 +60,13 @@ def print_json(value: object) -> None:
 def _tell(done: str, jobs: list[Job]) -> None:
     for job in jobs:
         click.echo(printable(f"{done} {job.id}" + (f": {job.name}" if job.name else ".")))
+
+
+def _say_if_paused(err: bool = False) -> None:
+    with job_db.reading() as jobs:
+        switches = jobs.switches()
+    if switches.paused and not switches.paused_for:
+        click.echo(job_text.paused(None), err=err)
 
 
 @click.group("queue", invoke_without_command=True)
@@ -104,7 +109,7 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
 
     For example: paced queue add -- claude -p "Fix the flaky tests"
     """
-    from paced.jobs import adding, backlog, launch, worktrees
+    from paced.jobs import adding, backlog, cautions, launch, worktrees
 
     notes: list[str] = []
     if not (words or file):
@@ -120,8 +125,8 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
             raise click.UsageError(printable(str(error))) from None
         if cause := launch.check(commands[0], terms):
             notes.append(f"Warning: this job is not paced: the plugin does not run {cause}.")
-        notes += [job_text.CANNOT_EDIT] * (not adding.may_edit(commands[0]))
-    origin = worktrees.origin(os.getcwd()) if options["worktree"] else None
+        may_edit = cautions.may_edit(commands[0])
+    origin = worktrees.origin(os.getcwd(), program) if options["worktree"] else None
     term_options.require_pool(terms, create=True)
     notes += [job_text.NOT_COMMITTED] * bool(origin and origin.is_dirty)
     name = options["name"]
@@ -143,7 +148,9 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
         sooner = adding.sooner(jobs[0]) if views[0].state == "waiting" else []
         many = [f"{len(jobs):,} jobs were added."] * (len(jobs) > 1)
         click.echo("\n".join([*many, *queue_text.prospect(views, queue, sooner, os.environ.get("TZ"))]))
-    for note in notes + adding.runner_warnings(with_notes=was_idle):
+    if not may_edit:
+        notes.append(job_text.cannot_edit(views))
+    for note in notes + cautions.runner_warnings(with_notes=was_idle):
         click.echo(printable(note), err=True)
 
 
@@ -163,7 +170,7 @@ def _from_file(file: IO[bytes], words: list[str], notes: list[str]) -> list[list
         lines = ", ".join(map(str, tasks.unused_lines[:10])) + ", …" * (len(tasks.unused_lines) > 10)
         notes.append(f"Warning: {source} has a list, so text outside it is in no job: see line {lines}.")
     prompts = [os.fsdecode(each.encode()) for each in tasks.prompts]  # the same bytes, whatever the locale
-    # After `--`, a task that starts with a dash is no option, and none is taken for one more allowed tool.
+    # The `--` keeps a task from being read as an option, or as one more value of --allowedTools.
     return [[program, *["-p"] * (not arguments.is_headless), *rest, "--", each] for each in prompts]
 
 
@@ -182,6 +189,8 @@ def logs(job: str | None, follow: bool) -> None:
     chosen = latest if job is None else records.named(found, job)
     if job is None:
         click.echo(printable(f"Job {chosen.id}: {listing.view(chosen).name}"), err=True)
+    if not chosen.started_at and chosen.is_live:
+        click.echo(f"Job {chosen.id} has not started.", err=True)
     starter.revive()
     for line in job_logs.lines(chosen, follow):
         click.echo(line)
@@ -194,36 +203,23 @@ def logs(job: str | None, follow: bool) -> None:
 @click.argument("names", metavar="[JOB]...", nargs=-1, shell_complete=completing.jobs)
 def wait(names: tuple[str, ...], timeout: str | None) -> None:
     """Wait for these jobs, or for all. Exits 0 only if each is done."""
-    from paced.jobs import backlog
+    from paced.jobs import waiting
 
-    give_up_at = time.monotonic() + (times.duration_s(timeout) if timeout else float("inf"))
-    with job_db.reading() as jobs:
-        found, paused = records.current(jobs), jobs.switches().paused
-    # A job that failed a moment before this command began must not go unnoticed.
-    awaited = {job.id for job in (backlog.by_name(*names)(found) if names else records.latest_batch(found))}
-    if paused:
-        click.echo(job_text.paused(None), err=True)
-    while True:
-        with job_db.reading() as jobs:
-            found, switches = records.current(jobs), jobs.switches()
-        awaited |= {job.id for job in found if job.is_live and not names}
-        own, stuck = [job for job in found if job.id in awaited], records.stuck(found)
-        pending = [job for job in own if job.is_live and job.id not in stuck]
-        if not any(job.kept or not (job.queued and switches.paused_for) for job in pending):
-            break
-        if time.monotonic() >= give_up_at:
-            click.echo(f"Gave up waiting: {queue_text.counts([job.state for job in own])}.", err=True)
-            sys.exit(EXIT_TIMEOUT)
-        starter.revive()
-        time.sleep(WAIT_TICK_S * (1 + len(found) / 100))
-    click.echo(f"{queue_text.counts([job.state for job in own]) or 'No job is unfinished'}.")
-    if switches.paused_for:
-        click.echo(job_text.paused(switches.paused_for))
-    sys.exit(0 if all(job.state == "done" for job in own) else EXIT_FAILED)
+    _say_if_paused(err=True)
+    end = waiting.wait(names, times.duration_s(timeout) if timeout else float("inf"))
+    if end.timed_out:
+        click.echo(f"Gave up waiting: {queue_text.counts(end.states)}.", err=True)
+        sys.exit(EXIT_TIMEOUT)
+    click.echo(f"{queue_text.counts(end.states) or 'No job is unfinished'}.")
+    if end.switches.paused_for:
+        click.echo(job_text.paused(end.switches.paused_for))
+    elif "waiting" in end.states:
+        click.echo("Those that wait follow a job that is not done. `paced queue` says which.")
+    sys.exit(0 if all(state == "done" for state in end.states) else EXIT_FAILED)
 
 
 class _TakesClaudeOptions(click.Command):
-    """What follows `--` is for `claude`. click alone would run it together with the names before it."""
+    """Keeps the words after `--` apart as `extra`, since click would take them for more job names."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -234,31 +230,31 @@ class _TakesClaudeOptions(click.Command):
 
 @command.command(cls=_TakesClaudeOptions)
 @click.option("--all", "every", is_flag=True, help="Every queued job that has failed or needs you.")
+@click.option("--waiting", is_flag=True, help="Every queued job that waits or is held, to give it new terms.")
 @click.option("--fresh", is_flag=True, help="Start again from its prompt, in a new conversation.")
 @_term_options
 @click.argument("names", metavar="[JOB]... [-- CLAUDE OPTIONS]", nargs=-1, shell_complete=completing.jobs)
-def retry(names: tuple[str, ...], every: bool, fresh: bool, extra: list[str], **options: Any) -> None:
+def retry(
+    names: tuple[str, ...], every: bool, waiting: bool, fresh: bool, extra: list[str], **options: Any
+) -> None:
     """Queue jobs again, with new terms or options. A conversation goes on where it stopped."""
     from paced.claude.arguments import Arguments
     from paced.jobs import adding, backlog
 
-    if bool(names) == every:
-        raise click.UsageError("Name the jobs, or give --all.")
+    if bool(names) + every + waiting != 1:
+        raise click.UsageError("Name the jobs, or give --all or --waiting.")
     terms, more = _terms(options), Arguments.read(extra[extra[:1] == ["claude"] :])
     if not more.has_only_options:
         raise click.UsageError("After --, give only options of `claude`.")
     term_options.require_pool(terms)
-
-    def unfinished(found: list[Job]) -> list[Job]:
-        return [job for job in found if job.queued and job.state in ("failed", "needs_you")]
-
-    choice = unfinished if every else backlog.by_name(*names)
+    choice = backlog.by_name(*names) if names else backlog.unsuccessful if every else backlog.waiting
     jobs = backlog.retry(
         choice, lambda job, words: adding.amend(job, words, terms, more), fresh, bool(terms or extra)
     )
     _tell("Queued", jobs)
     if not jobs:
-        click.echo("No queued job has failed or needs you.")
+        click.echo("No queued job has failed or needs you." if every else "No queued job is waiting.")
+    _say_if_paused()
     starter.ensure()
 
 
@@ -268,7 +264,7 @@ def first(names: tuple[str, ...]) -> None:
     """Move jobs to the front. A job that has been started still goes before them."""
     from paced.jobs import backlog
 
-    _tell("Moved to the front:", backlog.put_first(backlog.by_name(*names)))
+    _tell("Moved forward", backlog.put_first(backlog.by_name(*names)))
     starter.revive()
 
 
@@ -282,7 +278,9 @@ def cancel(names: tuple[str, ...]) -> None:
 
 
 @command.command()
-@click.option("--done", is_flag=True, help="Every job that is done or cancelled.")
+@click.option(
+    "--done", is_flag=True, help="Every job that is done or cancelled, unless a waiting job follows it."
+)
 @click.option("--all", "every", is_flag=True, help="Every queued job.")
 @click.argument("names", metavar="[JOB]...", nargs=-1, shell_complete=completing.jobs)
 def rm(names: tuple[str, ...], done: bool, every: bool) -> None:
@@ -291,11 +289,12 @@ def rm(names: tuple[str, ...], done: bool, every: bool) -> None:
 
     if bool(names) + done + every != 1:
         raise click.UsageError("Name the jobs, or give --done or --all.")
-
-    def of_the_kind(found: list[Job]) -> list[Job]:
-        return [job for job in found if (job.queued if every else job.state in ("done", "cancelled"))]
-
-    for job, kept in backlog.remove(backlog.by_name(*names) if names else of_the_kind):
+    removed = backlog.remove(
+        backlog.by_name(*names) if names else backlog.queued if every else backlog.finished
+    )
+    if not removed:
+        click.echo("There is no such job to remove.")
+    for job, kept in removed:
         _tell("Removed", [job])
         if kept:
             click.echo(f"  {printable(kept)}")

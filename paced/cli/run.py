@@ -20,7 +20,6 @@ from paced.cli.terms import checked_by
 from paced.core.gate import runs
 from paced.jobs import attended, child, launch, outcome
 
-JOB_MAX_WAIT = "8d"
 DETACH_RESUMES = 5
 MAX_PAUSE_PROMPT_CHARS = 10_000
 
@@ -144,7 +143,7 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
         words = _resuming_command(words)
     _refuse_misuse(words, options, is_job)
     run_id = os.urandom(4).hex()
-    terms = _terms(run_id, options, is_job)
+    terms = _terms(run_id, options)
     if not shutil.which(words[0]) and not os.path.exists(words[0]):
         outcome.say(f"{words[0]}: command not found.")
         sys.exit(attended.EXIT_NOT_FOUND)
@@ -214,7 +213,7 @@ def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> N
             raise click.UsageError(message)
 
 
-def _terms(run_id: str, options: dict[str, Any], is_job: bool) -> launch.Terms:
+def _terms(run_id: str, options: dict[str, Any]) -> launch.Terms:
     outer, source = os.environ.get("PACED_RUN"), click.get_current_context().get_parameter_source("budget")
     # A run inside a run stays under the outer budget, unless it is given its own.
     inherited = options["budget"] == os.environ.get("PACED_RUN_BUDGET")
@@ -224,9 +223,9 @@ def _terms(run_id: str, options: dict[str, Any], is_job: bool) -> launch.Terms:
         "PACED_PRIORITY": options["priority"],
         "PACED_RESERVE": options["reserve"],
         "PACED_BUDGET": options["budget"],
-        "PACED_RUN_BUDGET": options["budget"],  # tells it from one that a script or a tool sets later
+        "PACED_RUN_BUDGET": options["budget"],  # marks the run's own budget, since a script may set another
         "PACED_POOL": options["pool"],
-        "PACED_MAX_WAIT": options["max_wait"] or (JOB_MAX_WAIT if is_job else None),
+        "PACED_MAX_WAIT": options["max_wait"],
         "PACED_UNTIL": options["until"] and _until(options["until"]),
         "PACED_AT_RESERVE": "prompt" if options["pause_prompt"] else options["at_reserve"] or "wait",
         "PACED_PAUSE_PROMPT": options["pause_prompt"],

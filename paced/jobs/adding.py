@@ -1,30 +1,26 @@
-"""Turns a command into a job for the queue, and refuses or warns of what would go wrong while nobody watches."""
+"""Turns a command into a job for the queue, and refuses one that could not work."""
 
 import contextlib
 import os
-import pwd
+import shlex
 import shutil
 import time
 
 from msgspec.structs import replace
 
 from paced.claude.arguments import Arguments, is_claude
-from paced.install import settings
-from paced.jobs import admission, launch, layers, outcome, starter, variables, worktrees
+from paced.jobs import admission, launch, outcome, starter, variables, worktrees
 from paced.store import job_db
 from paced.store.job_record import Job, JobError
-from paced.words import jobs as job_text
 from paced.words.text import printable, shorten
 from paced_client.wire import PacedError
 
 MAX_WORD_BYTES = 120_000  # Linux refuses an argument of over 128 KiB
 NAME_COLUMNS = 60
-_WRITING_MODES = ("acceptEdits", "auto", "bypassPermissions")
-_WRITING_TOOLS = ("Edit", "Write")
 
 
 def check(commands: list[list[str]]) -> None:
-    """Raises JobError unless each can be a queued job. They differ only in their prompts."""
+    """Raises JobError unless each command can be a queued job. The commands differ only in their prompts."""
     command, words = commands[0], [word for each in commands for word in each]
     if max(len(os.fsencode(word)) for word in words) > MAX_WORD_BYTES:
         raise JobError(
@@ -54,8 +50,12 @@ def check(commands: list[list[str]]) -> None:
 
 
 def program(word: str) -> str:
+    if os.sep in word and os.path.isfile(word) and not shutil.which(word):
+        raise JobError(f"{word} is not executable. To make it so: chmod +x {shlex.quote(word)}")
     if not shutil.which(word):
-        raise JobError(f"{word}: {'it cannot be run' if os.path.exists(word) else 'command not found'}.")
+        raise JobError(
+            f"{word}: command not found. Queue a task as `claude -p \"TASK\"`, and a line of shell as `sh -c 'LINE'`."
+        )
     # A script keeps its relative path, so that a job in a worktree runs that worktree's copy.
     return os.path.abspath(word) if os.sep in word and is_claude(word) else word
 
@@ -66,7 +66,7 @@ def new_job(
     job_id, now = os.urandom(4).hex(), time.time()
     prompt = Arguments.read(command[1:]).prompt if is_claude(command[0]) else None
     first_line = next(filter(None, map(printable, (prompt or "").splitlines())), "")
-    name = printable(name or "") or shorten(first_line or printable(" ".join(command)), NAME_COLUMNS)
+    name = printable(name or "") or shorten(first_line or printable(shlex.join(command)), NAME_COLUMNS)
     return Job(
         id=job_id,
         state="waiting",
@@ -86,7 +86,7 @@ def new_job(
 def amend(job: Job, command: list[str], terms: launch.Terms, more: Arguments) -> list[str]:
     """Give a job new terms, and return its command with more options."""
     job.terms |= terms
-    if "PACED_BUDGET" in terms:  # a run's budget goes by the run's id, and would stay spent
+    if "PACED_BUDGET" in terms:  # a budget belongs to a run id, so the old id would keep the spent one
         job.terms["PACED_RUN"] = f"{job.id}-{os.urandom(2).hex()}"
     if not more.groups:
         return command
@@ -117,56 +117,3 @@ def sooner(job: Job) -> list[str]:
             if not any(answer["hold"] for _, answer in admission.answers([tried], past, logins)):
                 return [word for key, each in more.items() for word in (f"--{key}", each)]
     return []
-
-
-def may_edit(command: list[str]) -> bool:
-    """Whether its mode or its rules let it change a file with nobody there to ask. A script is not judged."""
-    if not is_claude(command[0]):
-        return True
-    arguments = Arguments.read(command[1:])
-    in_force = layers.in_force(arguments, layers.given(arguments)[0])
-
-    def rules(key: str, *options: str) -> list[str]:
-        given = (value.replace(",", " ").split() for option in options for value in arguments.values(option))
-        kept = (settings.table(data, "permissions").get(key) for _, data in in_force)
-        return [str(rule) for each in (*given, *kept) if isinstance(each, list) for rule in each]
-
-    if set(_WRITING_TOOLS) <= set(rules("deny", "--disallowedTools", "--disallowed-tools")):
-        return False
-    mode = (
-        arguments.values("--permission-mode") or layers.setting(in_force, "permissions", "defaultMode")[:1]
-    )[-1]
-    if mode in _WRITING_MODES or arguments.has("--dangerously-skip-permissions", "--permission-prompt-tool"):
-        return True
-    allowed = rules("allow", "--allowedTools", "--allowed-tools")
-    return mode != "plan" and any(rule.partition("(")[0] in _WRITING_TOOLS for rule in allowed)
-
-
-def runner_warnings(with_notes: bool) -> list[str]:
-    """How the runner differs from this shell and, `with_notes`, whether it would outlast a logout."""
-    from paced.install import service, units
-
-    found, manager = [], service.owner(units.RUNNER)
-    is_systemd = isinstance(manager, service.Systemd)
-    if about := starter.about_the_runner():
-        own, theirs = set(variables.logins()), set(about[1:])
-        if missing := sorted(own - theirs):
-            found.append(job_text.runner_lacks(missing, int(about[0]), is_systemd, manager is not None))
-        if extra := sorted((theirs - own) - {"CLAUDE_CODE_OAUTH_TOKEN"}):
-            found.append(job_text.runner_has(extra))
-    if manager is None and not starter.is_running() and starter.would_be_logged_out():
-        return [job_text.START_IN_A_SHELL]
-    if not with_notes:
-        return found
-    if manager is None:
-        found.append(job_text.NO_SERVICE)
-    elif not is_systemd:
-        found.append(job_text.LAUNCHD_LOGOUT)
-    elif not _lingers():
-        found.append(job_text.NO_LINGER)
-    return found
-
-
-def _lingers() -> bool:
-    """Whether systemd keeps this user's services running through a logout."""
-    return os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}")

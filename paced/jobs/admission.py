@@ -8,10 +8,10 @@ from paced.store.job_record import Job, Spend
 from paced_client import api
 
 PAST_JOBS = 50
-# Jobs that are alike in these meet the same line, and so wait in one lane.
+# Jobs that agree on these variables meet the same line, so they wait in one lane.
 _LANE = ("PACED_PRIORITY", "PACED_RESERVE", "CLAUDE_CONFIG_DIR", "PACED_ACCOUNT")
 
-Answer = dict[str, Any]  # a `NextJob`, whose type would make a listing load the core
+Answer = dict[str, Any]  # a `NextJob`; importing that type would slow a listing down
 
 
 def in_turn(found: list[Job]) -> list[Job]:
@@ -31,7 +31,7 @@ def lanes(found: list[Job]) -> list[list[Job]]:
 
 
 def answers(found: list[Job], past: list[Job], logins: list[str]) -> Iterator[tuple[list[Job], Answer]]:
-    """Each lane, with the core's word on it. `logins` names the runner's login variables."""
+    """Each lane, with the core's answer for its first job. `logins` names the runner's login variables."""
     running = [_work(job) for job in found if job.queued and job.kept]
     costs = [_work(job) for job in past if job.state == "done" and job.spend and job.spend.usd]
     env = {name: value for name, value in api.environment().items() if name == "HOME"}

@@ -1,4 +1,4 @@
-"""A run in the foreground, with the questions that no session can ask for itself."""
+"""Runs a command under `paced run`, and asks on the terminal about the reserve when its sessions cannot."""
 
 import sys
 import time
@@ -103,7 +103,7 @@ def _question(hold: Hold) -> str:
 
 
 def _consents(holds: list[Hold]) -> bool:
-    """A reset that comes first makes the question moot."""
+    """Whether the work may go on: the user said yes, or the reset came before an answer."""
     ends_at = max(hold.until_at or float("inf") for hold in holds)
     with terminal.Question(_question(holds[0])) as question:
         while (answer := question.answer(child.TICK_S)) is None:
@@ -132,7 +132,7 @@ def _carry_out(spend: bool, held: list[Stop], terms: Terms) -> None:
 
 
 def _ask_for_those_left(terms: Terms) -> None:
-    """Background sessions wait with nobody to ask, until the terminal is back."""
+    """Ask for the background sessions that were held while the command had the terminal."""
     if held := _at_the_reserve(terms):
         say(f"Waiting at the reserve: {', '.join(session.id[:8] for session, _ in held)}.")
         spend = _consents(_holds(held))

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 _INHIBIT = ["systemd-inhibit", "--who=paced", "--why=A job is working"]
-# Each runs `cat`, which ends when its input does, so the machine is let go even if the keeper is killed.
+# Each runs `cat`, which ends when its input closes, so the machine can sleep even if the keeper is killed.
 # Outside a desktop session, polkit may refuse to block sleep and still allow blocking idleness.
 _WAYS = (
     [["caffeinate", "-i", "cat"]]
@@ -20,7 +20,7 @@ class Awake:
         self._holder: subprocess.Popen[bytes] | None = None
 
     def set(self, wanted: bool) -> None:
-        """Call this now and then. A way that the machine has refused gives place to the next."""
+        """Call this at every tick. If the system has refused one command, the next one is tried."""
         if self._holder and self._holder.poll() is not None:
             self._release()
             del self._ways[0]

@@ -15,7 +15,7 @@ MAX_LIVE_JOBS = 10_000
 KEPT_S = 30 * 86400
 PATIENCE_S = 10.0  # for a job to end when it is told to, and again when it is killed
 
-Choice = Callable[[list[Job]], list[Job]]
+Choice = Callable[[list[Job]], list[Job]]  # picks jobs from all of them, inside the transaction
 
 
 def by_name(*texts: str) -> Choice:
@@ -24,15 +24,41 @@ def by_name(*texts: str) -> Choice:
     )
 
 
+def queued(found: list[Job]) -> list[Job]:
+    return [job for job in found if job.queued]
+
+
+def waiting(found: list[Job]) -> list[Job]:
+    return [job for job in queued(found) if job.is_live and not job.kept]
+
+
+def unsuccessful(found: list[Job]) -> list[Job]:
+    return [job for job in queued(found) if job.state in ("failed", "needs_you")]
+
+
+def finished(found: list[Job]) -> list[Job]:
+    return [job for job in _ended_and_unfollowed(found) if job.state in ("done", "cancelled")]
+
+
+def _ended_and_unfollowed(found: list[Job]) -> list[Job]:
+    followed = {each for job in found if job.is_live for each in job.after}
+    return [job for job in found if not job.is_live and job.id not in followed]
+
+
 def add(new: list[tuple[Job, list[str]]], after: list[str]) -> None:
     with job_db.writing() as jobs:
         if len(jobs.live()) + len(new) > MAX_LIVE_JOBS:
             raise JobError(f"The queue holds at most {MAX_LIVE_JOBS:,} unfinished jobs. Nothing was added.")
-        followed = [job.id for job in by_name(*after)(jobs.all())] if after else []
+        followed = by_name(*after)(jobs.all()) if after else []
+        if new[0][0].worktree and sum(job.worktree is not None for job in followed) > 1:
+            raise JobError(
+                "A worktree can start from the work of only one job, and --after names several that have "
+                "worktrees. Chain them, each --after the one before."
+            )
         for job, command in new:
             if jobs.get(job.id):
                 raise JobError("Two jobs drew the same id. Nothing was added; give the command again.")
-            job.after = followed
+            job.after = [each.id for each in followed]
             jobs.save(job)
             jobs.save_command(job.id, command)
 
@@ -41,6 +67,8 @@ def put_first(choice: Choice) -> list[Job]:
     with job_db.writing() as jobs:
         chosen = choice(records.current(jobs))
         for job in reversed(chosen):
+            if not job.queued:
+                raise JobError(f"Job {job.id} came from `paced run`, so it does not wait for a turn.")
             if not job.is_live:
                 raise JobError(f"Job {job.id} has ended. `paced queue retry {job.id}` queues it again.")
             jobs.put_first(job.id)
@@ -61,7 +89,7 @@ def retry(
         for job in chosen:
             command = jobs.command(job.id)
             if job.kept:
-                raise JobError(f"Job {job.id} is running. `paced queue cancel {job.id}` ends it.")
+                raise JobError(f"Job {job.id} has been started. End it first: paced queue cancel {job.id}")
             if job.is_live and not (has_changes or fresh):
                 raise JobError(f"Job {job.id} is in the queue already.")
             if command is None or (fresh and not job.queued):
@@ -144,18 +172,20 @@ def _delete(jobs: Jobs, removed: list[Job]) -> None:
     for job in removed:
         jobs.delete(job.id)
     undone = {job.id for job in removed if job.state != "done"}
+    with_worktrees = {job.id for job in removed if job.worktree}
     for job in jobs.live():
-        if gone := undone.intersection(job.after):
+        # A worktree that has yet to be made was to start from the work in the removed job's.
+        needed = undone | with_worktrees if job.worktree and not job.worktree.made else undone
+        if gone := needed.intersection(job.after):
             job.enter("needs_you", time.time(), "orphaned", min(gone))
             jobs.save(job)
 
 
 def forget_old() -> None:
-    """A queued job that needs its user stays until they have seen to it, and so does one that others follow."""
+    """Remove jobs that ended long ago, except a queued one that still needs its user."""
 
     def old(found: list[Job]) -> list[Job]:
-        followed = {each for job in found if job.is_live for each in job.after}
-        ended = (job for job in found if not job.is_live and not (job.queued and job.state == "needs_you"))
-        return [job for job in ended if time.time() - job.changed_at > KEPT_S and job.id not in followed]
+        ended = (job for job in _ended_and_unfollowed(found) if not (job.queued and job.state == "needs_you"))
+        return [job for job in ended if time.time() - job.changed_at > KEPT_S]
 
     remove(old)

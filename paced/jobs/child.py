@@ -60,7 +60,7 @@ def run(
                 os.kill(pid, number)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        while signal.sigpending() & set(awaited):  # meant for the command, which has answered by ending
+        while signal.sigpending() & set(awaited):  # these were meant for the command, which has ended
             terminated = signal.sigwait(awaited) == signal.SIGTERM or terminated
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if terminated and callable(signal.getsignal(signal.SIGTERM)):
@@ -68,7 +68,7 @@ def run(
 
 
 def _next_signal(awaited: list[signal.Signals]) -> tuple[signal.Signals, bool]:
-    """The signal, and whether the terminal sent it to the whole job. Twice would be a second Ctrl-C."""
+    """The signal, and whether the terminal sent it to the command too. Passing that on would double it."""
     if sys.platform == "darwin":  # which does not say who sent it
         number = signal.Signals(signal.sigwait(awaited))
         return number, number in _FROM_THE_KEYBOARD and terminal.is_ours()
@@ -88,7 +88,7 @@ def _suspend_with(pid: int, number: int) -> None:
 
 
 def exit_like(code: int) -> NoReturn:
-    """A shell's loop ends at Ctrl-C only if its command died of the signal."""
+    """Exit as the command did. A shell's loop ends at Ctrl-C only if its command died of the signal."""
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError):  # SIGKILL

@@ -66,7 +66,7 @@ def start(job: Job, command: list[str], terms: Terms, session: str | None) -> Jo
 
 
 def _plan_resume(job: Job, prefix: str, terms: Terms) -> Terms:
-    """Returns the terms that the session ran under, and would shed in a new process."""
+    """Set the job to wait for the session's reset. Returns the terms that a new process would otherwise lose."""
     found = transcript.find(prefix) if prefix and "/" not in prefix else {}
     if len(found) != 1:
         problem = f"{len(found)} saved sessions start" if found else "No saved session starts"

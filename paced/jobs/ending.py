@@ -1,5 +1,6 @@
 """Gathers what the gate, the transcript and the exit code say of a command that has ended."""
 
+import json
 import os
 import signal
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from paced.store.job_record import Job
 from paced.words import jobs as job_text
 from paced.words.text import printable, shorten
 
-MESSAGE_COLUMNS = 300
-LOG_TAIL_BYTES = 4096
+MESSAGE_COLUMNS, ERROR_COLUMNS = 300, 120
+LOG_TAIL_BYTES = 65536
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -25,6 +26,7 @@ class End:
     cause: rules.Cause | None
     detail: str | None
     exit_code: int
+    api_error: str | None
     last_message: str | None
     replied: bool
     wrote: bool
@@ -34,7 +36,10 @@ class End:
     responses: int | None
 
 
-def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: float) -> End:
+def judge(
+    job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: float, log_from_bytes: int
+) -> End:
+    """`began_at` and `log_from_bytes` are the time and the size of the log when the command was started."""
     status, own = outcome.status(), attended.caller(terms).terms
     sessions = [each for each in ([job.session] if is_claude else job.sessions) if each]
     stops = [each for each in outcome.stops(status, own) if each[0].seen_at >= began_at]
@@ -42,14 +47,12 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
     paths = [path for each in sessions if (path := transcript.find(each).get(each))]
     talks = [transcript.read(path, job.judged_from_at) for path in paths] or [transcript.Conversation()]
     replied = any(transcript.read(path, began_at).replied for path in paths)
-    said = (
-        talks[-1].last_message if is_claude and code == 0 else _last_line(job.log) or talks[-1].last_message
-    )
+    said = _last_message(job, is_claude, code, talks[-1], log_from_bytes, stop is not None)
 
     kind, may_resume = _kind(job, stop) if stop else None, is_claude and bool(paths or job.queued)
     if stop and kind == "hold" and not job.queued:
         may_resume = may_resume and _may_wait(job, (stop[1].until_at or 0) - status.now, own.max_wait_s)
-    # Claude Code catches SIGTERM and SIGHUP, and exits as a shell would say that it had died of them.
+    # Claude Code catches SIGTERM and SIGHUP, and then exits with 128 plus the signal's number.
     killed = -code in _KILLS or (is_claude and code - 128 in _KILLS)
     interruptions = 0 if replied else job.interruptions
     denied = sorted({tool for each in talks for tool in each.denied})
@@ -60,7 +63,7 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
     details: dict[rules.Cause | None, str | None] = {
         "denied": ", ".join(denied),
         "login": talks[-1].last_message,
-        "error": talks[-1].error,
+        "error": said and shorten(said, ERROR_COLUMNS),
     }
     if stop and not job.queued:
         outcome.report(stop, status.now)
@@ -70,8 +73,8 @@ def judge(job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: f
         cause=cause,
         detail=stop[1].why if stop else details.get(cause),
         exit_code=EXIT_STOPPED if stop else code if code >= 0 else 128 - code,
-        last_message=shorten(printable((talks[-1].last_message if stop else said) or ""), MESSAGE_COLUMNS)
-        or None,
+        api_error=talks[-1].error,
+        last_message=said,
         replied=replied,
         wrote=any(each.wrote for each in talks),
         interruptions=interruptions + (cause == "interrupted"),
@@ -95,11 +98,34 @@ def _may_wait(job: Job, wait_s: float, max_wait_s: float | None) -> bool:
     return max_wait_s is None or wait_s <= max_wait_s
 
 
-def _last_line(log: str) -> str | None:
+def _last_message(
+    job: Job, is_claude: bool, code: int, talk: transcript.Conversation, log_from_bytes: int, is_stopped: bool
+) -> str | None:
+    """What the model said last, or what a script or a failed `claude` printed last."""
+    lines = [] if is_stopped else _last_lines(job.log, log_from_bytes)
+    if is_claude:
+        printed = " ".join(_result(lines) or lines)
+        choices = [printed, talk.last_message] if code and not talk.error else [talk.last_message, printed]
+    else:
+        choices = [*lines[-1:], talk.last_message]
+    said = next((each for each in choices if each and not each.startswith("[paced]")), "")
+    return shorten(printable(said), MESSAGE_COLUMNS) or None
+
+
+def _result(lines: list[str]) -> list[str]:
+    """The errors or the text in the last line that `--output-format json` or `stream-json` prints."""
+    try:
+        found = json.loads(lines[-1])
+        return [str(each) for each in found.get("errors") or [found["result"]]]
+    except (ValueError, LookupError, AttributeError, TypeError):  # the output is plain text
+        return []
+
+
+def _last_lines(log: str, from_bytes: int) -> list[str]:
     try:
         with open(log, "rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
+            file.seek(max(from_bytes, file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
             lines = [printable(line) for line in file.read().decode(errors="replace").splitlines()]
     except OSError:
-        return None
-    return next((line for line in reversed(lines) if line and not line.startswith("[paced]")), None)
+        return []
+    return [line for line in lines if line and not line.startswith("[paced]")]

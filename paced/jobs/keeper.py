@@ -50,6 +50,7 @@ class Keeper:
         self._terms = (PARKING if job.queued and job.resumable else WAITING) | terms
         self._arguments = Arguments.read(command[1:]) if is_claude(command[0]) else None
         self._terminated = False
+        self._log_from_bytes = 0  # where the latest attempt's output begins
 
     def keep(self) -> NoReturn:
         try:
@@ -68,7 +69,7 @@ class Keeper:
         self._terminated = True
 
     def _work(self) -> None:
-        """If it is terminated, the record is left as a kill would leave it, and is recovered in the same way."""
+        """On SIGTERM it returns with the record unsettled, and `records.recover` treats that like a kill."""
         while self._job.kept and not self._terminated:
             try:
                 if self._job.responses is None or self._wait():
@@ -123,7 +124,7 @@ class Keeper:
             and transcript.read(path, job.judged_from_at).finished
         ):
             Watch(job, self._terms, True).close()
-            return self._conclude(0, time.time())  # it was only its keeper that did not see the end
+            return self._conclude(0, time.time())  # the command had finished; only its keeper was killed
         if self._arguments and job.begun and not resumes:
             return self._settle("needs_you", "interrupted", job_text.CONVERSATION_GONE)
         if not job.queued and job.logins != variables.logins():  # another account might pay for it
@@ -137,7 +138,8 @@ class Keeper:
             with self._changing() as job:
                 job.enter("running", began_at)
                 job.started_at, job.due_at, job.responses = job.started_at or began_at, None, None
-                # What a script has done cannot be seen, and neither can a conversation with no known id.
+                # A queued `claude` has begun once its transcript shows a reply. Any other job has begun now,
+                # because paced cannot see what it does.
                 job.begun = job.begun or not (job.queued and job.resumable and job.session)
             if self._terminated or job.cancelling:
                 self._terminated = True
@@ -148,6 +150,7 @@ class Keeper:
             )
             if is_first:
                 watch.leave_out_the_past()
+            self._log_from_bytes = os.fstat(sys.stdout.fileno()).st_size
             code = attended.run_once(command, self._terms, watch.tick, stdin, watch.started)
         # A command that was told to end may exit 0 all the same, so only the transcript can say that it is done.
         return None if self._terminated else self._conclude(code, began_at)
@@ -155,14 +158,17 @@ class Keeper:
     def _folder(self, of_the_session: str | None) -> str:
         job, tree = self._job, self._job.worktree
         assert job.folder
-        if tree and not tree.made:
+        if tree and tree.made:
+            worktrees.restore(tree)
+        elif tree:
             with job_db.reading() as jobs:
                 followed = [each.worktree for each in map(jobs.get, job.after) if each and each.worktree]
-            base = worktrees.make(tree, followed[-1] if followed else None)
+            base = worktrees.make(tree, followed[0] if followed else None)
             with self._changing() as job:
                 job.worktree = tree
                 tree.base, tree.made = base, True
-        return of_the_session or (worktrees.place(tree, job.folder or "") if tree else job.folder or "")
+        folder = worktrees.place(tree, job.folder or "") if tree else job.folder or ""
+        return of_the_session or folder
 
     def _beginning(self) -> list[str]:
         """The command, with the id of its conversation settled first, so that a crash cannot lose it."""
@@ -197,14 +203,16 @@ class Keeper:
     def _conclude(self, code: int, began_at: float) -> None:
         with job_db.reading() as jobs:
             job = jobs.get(self._job.id) or self._job
-        end = ending.judge(job, self._arguments is not None, self._terms, code, began_at)
+        end = ending.judge(
+            job, self._arguments is not None, self._terms, code, began_at, self._log_from_bytes
+        )
         with self._changing() as job:
             job.handoff, job.due_at, job.responses = None, end.due_at, end.responses
             job.held_in = end.held_in
             job.last_message = end.last_message or job.last_message
             job.begun = job.begun or end.replied
             job.interruptions = end.interruptions
-        self._settle(end.state, end.cause, end.detail, end.exit_code, end.wrote)
+        self._settle(end.state, end.cause, end.detail, end.exit_code, end)
 
     def _settle(
         self,
@@ -212,7 +220,7 @@ class Keeper:
         cause: rules.Cause | None,
         detail: str | None = None,
         exit_code: int | None = None,
-        wrote: bool = False,
+        end: ending.End | None = None,
     ) -> None:
         with job_db.writing() as jobs:
             job = self._job = jobs.get(self._job.id) or self._job
@@ -227,14 +235,16 @@ class Keeper:
             jobs.save(job)
             switches, pauses = jobs.switches(), False
             if job.queued and state in ("done", "failed", "needs_you"):
-                latest = rules.failure(state, cause, f"{exit_code} {detail}", wrote)
+                # A command's own words are left out, since they often name the job or the time.
+                mark = f"{exit_code} {end and end.api_error}"
+                latest = rules.failure(state, cause, mark, bool(end and end.wrote))
                 switches.failure, switches.failures = rules.streak(
                     (switches.failure, switches.failures), latest
                 )
                 if pauses := switches.failures >= rules.LIKE_FAILURES and not switches.paused:
                     switches.paused, switches.paused_for = True, job_text.why(cause, detail, exit_code)
                 jobs.save_switches(switches)
-        if cause and (cause != "error" or detail):  # an exit code is the command's own to explain
+        if cause and not (cause == "error" and end):  # a command that failed has said why itself
             say(job_text.in_the_log(state, cause, detail, exit_code))
         events.announce(job, switches.paused_for if pauses else None)
 

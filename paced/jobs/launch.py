@@ -59,7 +59,7 @@ def is_budgeted(terms: Terms) -> bool:
 
 
 def check(command: list[str], terms: Terms) -> str | None:
-    """What keeps paced out of this command's sessions, if anything. With a budget, that is an error."""
+    """Why the plugin would not run in this command, if it would not. With a budget, that is an error."""
     arguments = Arguments.read(command[1:] if is_claude(command[0]) else [])
     cause = _obstacle(arguments, layers.in_force(arguments, layers.given(arguments)[0]))
     if cause and is_budgeted(terms):
@@ -162,7 +162,7 @@ def _private_copy(data: Data, owner: str) -> Path:
 
 
 def _for_a_wrapper(terms: Terms) -> dict[str, str]:
-    """A script finds paced's `claude` first on PATH. If it names the real one, the variables have to do."""
+    """A script finds paced's `claude` first on PATH. If it calls the real one, that gets only the variables."""
     env = terms | {PLUGIN_DIRS: _with_plugin(os.environ.get(PLUGIN_DIRS))}
     if shutil.which("claude"):
         shim = folder() / "bin/claude"

@@ -1,4 +1,4 @@
-"""The settings that one `claude` command will read, and its own `--settings` made ready to add to."""
+"""Reads the layers of settings that one `claude` command will see, its own `--settings` included."""
 
 import contextlib
 import json
@@ -51,7 +51,7 @@ def _list(data: Data, key: str) -> list[Any]:
 
 
 def in_force(arguments: Arguments, own: Data) -> list[tuple[str, Data]]:
-    """Each layer by name. It overrides those before it."""
+    """Each layer with its name. A later one overrides an earlier one."""
     sources = (
         (arguments.values("--setting-sources") or ["user,project,local"])[-1].replace(" ", "").split(",")
     )

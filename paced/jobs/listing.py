@@ -18,7 +18,7 @@ NAME_COLUMNS = 60
 
 
 def queue(ended_within_s: float) -> Queue:
-    """The live jobs, those that have ended so lately, and the queued ones that need their user."""
+    """The live jobs, those that ended within that time, and the queued ones that need their user."""
     now = time.time()
     with job_db.reading() as jobs:
         found, switches = records.current(jobs, now - ended_within_s), jobs.switches()
@@ -37,6 +37,8 @@ def queue(ended_within_s: float) -> Queue:
             views[lane[-1].id].due_at = views[lane[-1].id].due_at or answer["last_starts_at"]
             if (hold := answer["hold"]) and lane[0].state == "waiting":
                 views[lane[0].id].due_at, views[lane[0].id].why = hold["until_at"], hold["why"]
+            if hold and hold["reason"] in ("pace", "reserve"):
+                listed.is_short_of_room = True
             if answer["fit"] is not None:
                 listed.fit = min(len(turn) + len(blocked), max(listed.fit or 0, answer["fit"]))
             listed.week_ends_at = listed.week_ends_at or answer["week_ends_at"]
@@ -50,7 +52,7 @@ def awaits_user(job: Job) -> bool:
 def view(job: Job, blocker: Job | None = None) -> JobView:
     why = job_text.why(job.cause, job.detail, job.exit_code) if job.state != "running" else None
     if job.queued and job.state == "waiting" and job.cause != "interrupted":
-        why = None  # the cause is that of the end before a retry
+        why = None  # its cause says how it ended before it was retried, not why it waits
     if blocker:
         why = f"after {blocker.id}" + ("" if blocker.is_live else f" ({job_text.state_name(blocker.state)})")
     spend, tree = job.spend or Spend(), job.worktree

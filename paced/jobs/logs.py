@@ -15,7 +15,7 @@ MAX_LINE_BYTES = 1 << 20
 
 
 def lines(job: Job, follow: bool) -> Iterator[str]:
-    """The log and, with `follow`, the rest of it until the job ends."""
+    """The model's steps unless the job is done, and its log. With `follow`, it goes on until the job ends."""
     at = 0
     talk = _Talk()
     while True:
@@ -24,6 +24,8 @@ def lines(job: Job, follow: bool) -> Iterator[str]:
             if latest:
                 records.recover(latest, time.time())
         goes_on = bool(follow and latest and latest.is_live)
+        if latest and latest.resumable and (latest.state != "done" or talk.has_begun):
+            yield from talk.news(latest)
         with contextlib.suppress(FileNotFoundError), open(job.log, "rb") as file:
             file.seek(at)
             while line := file.readline(MAX_LINE_BYTES):
@@ -31,8 +33,6 @@ def lines(job: Job, follow: bool) -> Iterator[str]:
                     break
                 at += len(line)
                 yield inert(line.decode(errors="replace").removesuffix("\n"))
-        if latest and latest.is_live and latest.resumable:
-            yield from talk.news(latest)
         if not goes_on:
             return
         time.sleep(FOLLOW_S)
@@ -43,8 +43,10 @@ class _Talk:
 
     def __init__(self) -> None:
         self._read_bytes: dict[str, int] = {}
+        self.has_begun = False
 
     def news(self, job: Job) -> Iterator[str]:
+        self.has_begun = True
         found = transcript.find(job.session, job.variables.get("CLAUDE_CONFIG_DIR")) if job.session else {}
         for session, path in found.items():
             said, self._read_bytes[session] = transcript.progress(path, self._read_bytes.get(session, 0))

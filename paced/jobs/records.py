@@ -1,4 +1,4 @@
-"""The jobs as they really stand, and the one way in which a job's record changes."""
+"""Reads and updates job records, and corrects those whose processes have died."""
 
 import contextlib
 import time
@@ -15,7 +15,7 @@ SAME_START_S = 2.0  # a process's creation time is worked out from the boot time
 
 
 def is_alive(job: Job) -> bool:
-    """Its command counts too, since that works on when only the keeper is killed."""
+    """Whether its keeper or its command is running. The command goes on if only the keeper is killed."""
     return locks.is_held(job_db.lock_file(job.id)) or command_is_running(job)
 
 
@@ -34,14 +34,14 @@ def created_at(pid: int) -> float | None:
 
 
 def recover(job: Job, now: float) -> bool:
-    """If its processes have gone without a word, as in a restart, put that in the record."""
+    """Update the record of a job whose processes died, as in a restart. Returns whether it changed."""
     if not job.kept or is_alive(job):
         return False
     job.kept, job.process = False, None
     if job.cancelling:
         job.enter("cancelled", now)
         job.due_at = job.responses = None
-    elif job.queued or not job.resumable or job.responses is None:  # else it was only waiting, and waits on
+    elif job.queued or not job.resumable or job.responses is None:  # not a job that only waited for a reset
         may_resume = job.resumable or (job.queued and not job.begun)
         state, cause = rules.conclude(rules.Exit(None, None, may_resume, job.interruptions))
         job.interruptions, job.due_at = job.interruptions + 1, None
@@ -56,7 +56,7 @@ def worked_s(job: Job) -> float:
 
 
 def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:
-    """However long ago they ended, it has those that need their user and those that a live job follows."""
+    """The jobs that are live, have ended since then, need their user, or are followed by a live job."""
     found = with_those_followed(jobs, jobs.all(ended_since_at, or_in="needs_you"))
     for job in found:
         if job.kept:
@@ -76,26 +76,29 @@ def changing(job_id: str) -> Iterator[Job]:
 
 
 def named(found: list[Job], text: str) -> Job:
-    """By its id or name, else by the start of its id, its name or its session's id."""
-    ways = (
-        lambda job: text in (job.id, job.name),
-        lambda job: any((each or "").startswith(text) for each in (job.id, job.session)),
-        lambda job: (job.name or "").casefold().startswith(text.casefold()),
-    )
-    for way in ways if text else ():
-        matches = list(filter(way, found))
-        # A name that is used night after night means the job that has not finished.
-        matches = [job for job in matches if job.state not in ("done", "cancelled")] or matches
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            ids = ", ".join(job.id for job in matches[:5]) + ", …" * (len(matches) > 5)
-            raise JobError(f"{len(matches)} jobs match {text!r}: {ids}. Give an id.")
-    raise JobError(f"No job matches {text!r}; `paced queue --all` lists them.")
+    """The one job with this id or name, or else the one whose id, name or session starts so."""
+    exact = [job for job in found if text in (job.id, job.name)]
+    # A name that is used night after night means the job that has not finished.
+    matches = [job for job in exact if job.state not in ("done", "cancelled")] or exact
+    if text and not matches:
+        matches = [
+            job
+            for job in found
+            if any(
+                (each or "").casefold().startswith(text.casefold())
+                for each in (job.id, job.name, job.session)
+            )
+        ]
+    if not matches:
+        raise JobError(f"No job matches {text!r}; `paced queue --all` lists them.")
+    if len(matches) > 1:
+        ids = ", ".join(job.id for job in matches[:5]) + ", …" * (len(matches) > 5)
+        raise JobError(f"{len(matches)} jobs match {text!r}: {ids}. Give an id.")
+    return matches[0]
 
 
 def blockers(found: list[Job]) -> dict[str, Job]:
-    """For each job that must follow others, the first of them that is not done. `found` has every such one."""
+    """For each job that follows others, the first of them that is not done. `found` must include them."""
     undone = {job.id: job for job in found if job.state != "done"}
     return {
         job.id: blocker
@@ -105,7 +108,7 @@ def blockers(found: list[Job]) -> dict[str, Job]:
 
 
 def latest_batch(found: list[Job]) -> list[Job]:
-    """The live jobs and the queued ones back to the last time that the queue lay empty for long."""
+    """The live jobs, and the queued ones that have ended since the queue was last empty for BATCH_GAP_S."""
     batch: list[Job] = []
     from_at = float("inf")
     for job in sorted(found, key=lambda job: -float("inf") if job.is_live else -job.changed_at):

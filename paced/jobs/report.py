@@ -8,7 +8,7 @@ from paced.history.database import HistoryError
 from paced.jobs import listing, records, worktrees
 from paced.shapes import Status
 from paced.store import job_db
-from paced.words.queue import Report, Totals, Week
+from paced.words.report import Report, Totals, Week
 from paced_client import paths
 
 

@@ -17,7 +17,7 @@ from paced.store.job_record import Job
 from paced_client import api
 
 TICK_S = 0.25  # how often it looks whether the database has changed
-ASK_AGAIN_S, IDLE_ASK_AGAIN_S = 1.0, 5.0  # and whether there is room, though nothing has
+ASK_AGAIN_S, IDLE_ASK_AGAIN_S = 1.0, 5.0  # how often it asks for room, with and without a running job
 TIDY_EVERY_S = 86400.0
 
 
@@ -33,6 +33,8 @@ def work(until_empty: bool) -> bool:
         lock.truncate()
         lock.write(" ".join([str(os.getpid()), *variables.logins()]).encode())
         lock.flush()
+        if not until_empty:
+            say("This is the queue's runner. Ctrl-C ends it, and interrupts no job.")
         keepers: list[subprocess.Popen[bytes]] = []
         seen, asked_at, tidied_at = None, 0.0, 0.0
         while True:
@@ -51,7 +53,7 @@ def work(until_empty: bool) -> bool:
 
 
 def _leaves(lock: IO[bytes]) -> bool:
-    # The lock goes inside the transaction: whoever adds a job afterwards finds no runner, and starts one.
+    # Release the lock inside the transaction, so that whoever adds a job next finds no runner and starts one.
     with job_db.reading() as jobs:
         if starter.has_work(jobs):
             return False
@@ -61,18 +63,18 @@ def _leaves(lock: IO[bytes]) -> bool:
 
 
 def _turn() -> list[subprocess.Popen[bytes]]:
+    """Recover lost jobs, or start what may start. Either changes the database, which brings another turn."""
     with job_db.reading() as jobs:
         found = records.with_those_followed(jobs, jobs.live())
         lost = [job.id for job in found if job.kept and not records.is_alive(job)]
         paused, past = jobs.switches().paused, jobs.latest_ended(admission.PAST_JOBS)
     if lost:
         _recover(lost)
-        return []  # the change brings another turn
+        return []
     chosen = [job for job in found if job.is_live and not (job.queued or job.kept)]
     try:
-        chosen += filter(
-            None, [None if paused else admission.next_job(found, past)]
-        )  # a start brings another turn
+        if not paused and (queued := admission.next_job(found, past)):
+            chosen.append(queued)
     except api.PacedError as error:
         say(f"No job can be started: {error}")
     return list(filter(None, map(_start, chosen)))

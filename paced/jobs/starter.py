@@ -1,4 +1,4 @@
-"""Sees to it that a runner is there whenever a job needs one."""
+"""Starts a runner when a job needs one and none is running."""
 
 import contextlib
 import functools
@@ -30,13 +30,14 @@ def is_running() -> bool:
 
 
 def about_the_runner() -> list[str]:
+    """The runner's pid, and then the names of its login variables."""
     with contextlib.suppress(OSError):
         return job_db.lock_file(RUNNER).read_text().split()
     return []
 
 
 def ensure(only_as_a_service: bool = False, patient: bool = False) -> None:
-    """With `patient`, return only once the runner has said who it is."""
+    """With `patient`, wait until the runner has written its pid to its lock file."""
     give_up_at = time.monotonic() + START_TIMEOUT_S
     while not is_running() and time.monotonic() < give_up_at:
         with job_db.reading() as jobs:
@@ -58,7 +59,7 @@ def ensure(only_as_a_service: bool = False, patient: bool = False) -> None:
 
 @functools.cache
 def would_be_logged_out() -> bool:
-    """Whether a runner started here would have no login. A session keeps a token from what it starts."""
+    """Whether a runner started here would have no login. Claude Code hides its token from its children."""
     import subprocess
 
     if not os.environ.get("CLAUDECODE"):
@@ -71,7 +72,7 @@ def would_be_logged_out() -> bool:
 
 
 def revive() -> None:
-    """For a command that only looks, and so must work where no runner can be started, as in a sandbox."""
+    """Like `ensure`, for read-only commands, which must also work in a sandbox that can start nothing."""
     with contextlib.suppress(OSError):
         ensure()
 

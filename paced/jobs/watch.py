@@ -1,4 +1,4 @@
-"""Keeps a job's record true while its command runs: its sessions, its spend, and whether it is held."""
+"""Updates a job's record while its command runs: its sessions, its spend, and whether it is held."""
 
 import contextlib
 import time
@@ -15,8 +15,9 @@ from paced.store.job_record import Job, JobError, Spend
 from paced_client import api
 
 TICK_S = 2.0
-NOTE_EVERY_S = 60.0  # so much of a job's duration can be lost in a crash
+NOTE_EVERY_S = 60.0  # a crash loses at most this much of a job's duration
 MAX_SESSIONS = 1000
+# The fields of the record that this module writes while the command runs.
 _OURS = ("session", "sessions", "spend", "counted", "begun", "resumes", "due_at", "process")
 
 
@@ -115,7 +116,7 @@ def _spend(session: SessionView) -> Spend:
 
 
 def _add(total: Spend, before: Spend, now: Spend) -> Spend:
-    """A session's points are priced again as rates are learned, so they may fall as well as rise."""
+    """The total, plus the change in one session. Its points may fall, as they are priced again from new rates."""
     before = before if now.usd >= before.usd else Spend()  # paced has forgotten the session meanwhile
 
     def moved(so_far: float | None, was: float | None, new: float | None) -> float | None:

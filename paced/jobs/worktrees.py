@@ -30,19 +30,26 @@ class Origin:
 
     def worktree(self, job_id: str, name: str) -> Worktree:
         slug = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:SLUG_CHARS].strip("-")
-        # Apart from paced's own folders, which a user may delete without a thought for the work in them.
+        # Not in PACED_HOME, which a user may delete without expecting to lose work.
         path = Path(
             paths.user_home(), ".local/share/paced-worktrees", f"{Path(self.repository).name}-{job_id}"
         )
         return Worktree(self.repository, str(path), f"paced/{slug}-{job_id}".replace("/-", "/"), self.commit)
 
 
-def origin(folder: str) -> Origin:
+def origin(folder: str, program: str) -> Origin:
+    """Raises JobError if the program could not run in a worktree as it would in this folder."""
     try:
         repository = _git(folder, "rev-parse", "--show-toplevel")
-        commit = _git(folder, "rev-parse", "--verify", "HEAD")
     except JobError as error:
-        raise JobError(f"--worktree needs a git repository with a commit, and {error}") from None
+        raise JobError(f"--worktree needs a git repository. {error}") from None
+    if not (commit := _git(folder, "rev-list", "-1", "--ignore-missing", "HEAD", "--")):
+        raise JobError(f"--worktree starts from the last commit, and {repository} has none yet.")
+    is_relative = os.sep in program and not os.path.isabs(program)
+    if is_relative and not _git(folder, "ls-tree", "HEAD", "--", program):
+        raise JobError(
+            f"{program} is not committed, so a worktree lacks it. Commit it, or give its full path."
+        )
     # Claude Code takes only the repository's own settings.local.json into a worktree.
     local = [] if os.path.samefile(folder, repository) else [".claude/settings.local.json"]
     for name in (".claude/settings.json", *local):
@@ -64,16 +71,26 @@ def make(tree: Worktree, follows: Worktree | None) -> str:
         base = _git(tree.repository, "rev-parse", base)
     if os.path.exists(tree.path):  # an interrupted checkout, in which no job has run yet
         shutil.rmtree(tree.path)
-    _git(tree.repository, "worktree", "add", "-f", "-f", "--detach", tree.path, base)
-    _git(tree.path, "checkout", "-q", "--no-track", "-B", tree.branch)
+    _check_out(tree, base)
     return base
+
+
+def restore(tree: Worktree) -> None:
+    """If the user has removed the worktree, check it out again: from its branch, or else from its base."""
+    if not os.path.exists(tree.path):
+        has_branch = _git(tree.repository, "branch", "--list", tree.branch)
+        _check_out(tree, tree.branch if has_branch else tree.base)
+
+
+def _check_out(tree: Worktree, start: str) -> None:
+    _git(tree.repository, "worktree", "add", "-f", "-f", "--detach", tree.path, start)
+    _git(tree.path, "checkout", "-q", "--no-track", "-B", tree.branch)
 
 
 def place(tree: Worktree, folder: str) -> str:
     """The worktree's counterpart of a folder of the repository."""
     found = Path(tree.path, os.path.relpath(os.path.realpath(folder), tree.repository))
-    if os.path.isdir(tree.path):
-        found.mkdir(parents=True, exist_ok=True)  # git leaves out a folder with no tracked file
+    found.mkdir(parents=True, exist_ok=True)  # git leaves out a folder with no tracked file
     return str(found)
 
 

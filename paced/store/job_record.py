@@ -46,9 +46,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     sessions: list[str] = []  # every one that it has run, a script's included
     begun: bool = False  # it may have changed something, so it must not start again by itself
     joined_at: float = 0.0  # when it took up a conversation that was there before it
-    judged_from_at: float = 0.0  # what came earlier is no part of its outcome, as after a retry
-    responses: int | None = None  # how many the conversation had when the job began to wait
-    wrapping_up: bool = False  # it was still at work then
+    judged_from_at: float = 0.0  # earlier messages do not count for its outcome, as after a retry
+    responses: int | None = None  # how many replies the conversation had when the job began to wait
+    wrapping_up: bool = False  # the session was still at work when the job began to wait
     resumes: int = 0
     interruptions: int = 0
     # Its processes
@@ -63,9 +63,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     changed_at: float = 0.0  # when its state last did
     noted_at: float = 0.0  # when its keeper last wrote
     due_at: float | None = None
-    held_in: tuple[str, float] | None = (
-        None  # the window that it gave up its process for, and its reading then
-    )
+    held_in: tuple[str, float] | None = None  # the window that parked it, and its reading then
     worked_s: float = 0.0
     spend: Spend | None = None
     counted: dict[str, Spend] = {}  # each session's running totals, as far as `spend` has them

@@ -1,7 +1,7 @@
-"""What is said of a job: to its user, in its log, and to the model that takes it up again."""
+"""The sentences about one job: for its user, for its log, and for the model when the job is resumed."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -25,10 +25,6 @@ RESUMES_USED = "This job has used its {} resumes (--max-resumes)."
 CONVERSATION_GONE = "Claude Code no longer has its conversation"
 OTHER_LOGIN = "the runner does not have the login that it began with"
 
-CANNOT_EDIT = (
-    "Warning: nobody will be there to grant permission, so this job cannot edit or write a file. "
-    "If it should, add it with the option --permission-mode acceptEdits for `claude`."
-)
 NOT_COMMITTED = "Note: a worktree starts from the last commit, without your uncommitted changes."
 NO_SERVICE = (
     "Note: no service manager has the runner. After a restart, or a logout that ends your processes, "
@@ -125,7 +121,9 @@ def why(cause: Cause | None, detail: str | None, exit_code: int | None) -> str |
         case "hold" | "budget" | "stopped":
             return detail or {"hold": "it waits for the reset"}.get(cause, "paced stopped it")
         case "interrupted":
-            return "it was interrupted" + (f", and {detail}" if detail else ", as by a restart")
+            return "it was interrupted" + (
+                f", and {detail}" if detail else " by a kill, a logout or a restart"
+            )
         case "denied":
             return f"it was denied permission to use {detail}"
         case "login":
@@ -162,6 +160,18 @@ def retry_command(
     if cause == "login":
         return f"claude auth login && {retry}"
     return f"{retry} --fresh" if detail == CONVERSATION_GONE else retry
+
+
+def which(new: Sequence[JobView]) -> str:
+    """How to name jobs that have just been added to `paced queue retry`."""
+    return new[0].id if len(new) == 1 else "--waiting"
+
+
+def cannot_edit(new: Sequence[JobView]) -> str:
+    return (
+        f"Warning: nobody will be there to grant permission, so {'this job' if len(new) == 1 else 'these jobs'} "
+        f"cannot edit or write a file. To allow that: paced queue retry {which(new)} -- --permission-mode acceptEdits"
+    )
 
 
 def paused(reason: str | None) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from paced.jobs import records
+from paced.store.job_record import Job, JobError
 from tests.harness import is_running, wait_until
 from tests.harness.lab import TOKEN
 from tests.run_command.test_jobs import read
@@ -116,10 +118,10 @@ def test_logs_follow_a_job_to_its_end(desk):
 def test_three_like_failures_pause_the_queue_and_a_retry_lets_it_go_on(desk):
     desk("pause")
     for _ in range(6):
-        desk.script("sleep 0.3; test -e fixed")
+        desk.script("sleep 0.3; echo no file for $$; test -e fixed")
     desk("resume")
     assert desk.wait() == 1
-    assert "paused, because 3 jobs in a row ended alike: exit code 1" in desk().stdout
+    assert "paused, because 3 jobs in a row ended alike: exit code 1 (no file for" in desk().stdout
     assert [job["state"] for job in desk.jobs()].count("waiting") >= 2
     (desk.lab.project / "fixed").touch()
     desk("retry", "--all")
@@ -136,6 +138,39 @@ def test_a_job_waits_for_the_one_it_follows_to_be_done(desk):
     assert not (desk.lab.project / "second").exists()
     desk("retry", second)
     assert desk.wait(second) == 0
+
+
+def test_a_job_that_is_removed_while_awaited_is_no_success(desk):
+    desk("pause")
+    job = desk.script("true")
+    waiter = desk.lab.start(["paced", "queue", "wait", job])
+    wait_until(lambda: "paused" in waiter.stderr, "the wait to begin")
+    desk("rm", job)
+    assert waiter.wait() == 1
+
+
+def test_the_start_of_a_name_never_picks_another_job_by_its_id():
+    found = [Job(id="add12345", state="running"), Job(id="0", state="done", name="Add tests")]
+    with pytest.raises(JobError, match="2 jobs match"):
+        records.named(found, "add")
+    assert records.named(found, "add t") is found[1]
+
+
+def test_one_command_gives_every_waiting_job_new_terms_and_options(desk):
+    read(desk.lab, 95)
+    added = desk("add", "--from", "-", "--priority", "background", stdin_text="one\ntwo\n")
+    hurry = "paced queue retry --waiting --priority foreground"
+    assert hurry in added.stdout and hurry in desk().stdout
+    desk("pause")
+    assert (
+        "is paused" in desk.lab.run(added.stderr.split("To allow that: ")[1].splitlines()[0].split()).stdout
+    )
+    desk.lab.run(hurry.split())
+    desk("resume")
+    assert desk.wait() == 0
+    assert [desk.started(job["id"])["argv"][-3:] for job in desk.jobs()] == [
+        ["acceptEdits", "--", task] for task in ("one", "two")
+    ]
 
 
 def test_a_killed_script_waits_for_its_user_and_is_never_run_again_by_itself(desk):

@@ -8,7 +8,7 @@ import pytest
 from paced import times
 from paced.claude.arguments import Arguments
 from paced.cli import from_session
-from paced.jobs import adding, task_file
+from paced.jobs import cautions, task_file
 from paced.store.job_record import JobError
 
 TASKS = ["Fix the café's $(bug)", "Add tests"]
@@ -105,7 +105,7 @@ def test_whether_a_job_may_edit_follows_its_options_and_settings(
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
     (tmp_path / "settings.json").write_text(f'{{"permissions": {permissions}}}')
-    assert adding.may_edit(["claude", "-p", "task", *options.split()]) == may
+    assert cautions.may_edit(["claude", "-p", "task", *options.split()]) == may
 
 
 def test_options_given_at_a_retry_replace_a_value_and_add_to_a_list():
@@ -120,6 +120,9 @@ def test_options_given_at_a_retry_replace_a_value_and_add_to_a_list():
     [
         ("queue", ["queue"]),
         (" queue rm 3f9a", ["queue", "rm", "3f9a"]),
+        ("queue wait", ["queue", "--help"]),
+        ("queue --all", ["queue", "--all"]),
+        ("queue add --from a.md", ["queue", "add", "--from", "a.md", "--", "claude", "-p"]),
         ("queue cancel parser", ["queue", "cancel", "parser"]),
         ("report --since friday 6pm", ["report", "--since", "friday 6pm"]),
         (

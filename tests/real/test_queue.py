@@ -36,6 +36,7 @@ def test_a_job_that_was_denied_its_writes_needs_you_and_goes_on_once_you_allow_t
     found = desk.until(job, "needs_you")
     assert (found["why"], found["last_message"]) == ("it was denied permission to use Write", "I could not")
     assert not file.exists()
+    assert f"│ [Write] {file}\n│ [denied]\nI could not\n" in desk("logs", job).stdout
     assert found["next"] in lab.run(["paced", "report"]).stdout.split("OUTCOME")[0]
 
     follow(desk, found)
@@ -54,6 +55,15 @@ def test_a_subagents_denial_counts_and_a_rule_that_the_agent_worked_with_does_no
     obeys = add(desk, lab.mock.script("obeys", [Step(tools=[bash("rm a")]), Step(tools=[bash("true")])]))
     desk.wait()
     assert [desk.job(each)["state"] for each in (boss, obeys)] == ["needs_you", "done"]
+
+
+def test_a_failed_job_says_what_claude_complained_of(lab, desk):
+    command = ["claude", "-p", work(lab, 2)]
+    typo = desk.add(*command, "--modle", "opus")
+    turns = desk.add(*command, "--max-turns", "1", "--output-format", "json")
+    assert desk.wait() == 1
+    assert desk.job(typo)["why"].startswith("exit code 1 (error: unknown option '--modle'")
+    assert desk.job(turns)["why"].startswith("exit code 1 (Reached max")
 
 
 def test_a_missing_login_needs_you(lab, desk):

@@ -15,7 +15,7 @@ GRACE_S = 120.0  # Claude Code's own auto-continue comes about a minute after a 
 
 
 def passes_with_time(reason: Reason, window: WindowName | None) -> bool:
-    """A budget's stop does too, if it was a window that bounded it."""
+    """Whether waiting ends this hold. That includes a budget's hold, if a window was its bound."""
     return REASONS[reason].ends_with_time or window is not None
 
 
@@ -32,7 +32,7 @@ def ends_now(session: Session) -> bool:
 
 
 def is_our_stop(reason: Reason, headless: bool, at_reserve: AtReserve) -> bool:
-    """In a terminal, a refusal at the limit is the provider's doing, and Claude Code's to deal with."""
+    """Whether paced stopped the session. In a terminal, Claude Code itself handles a refusal at the limit."""
     return headless or at_reserve == "stop" or reason not in ("limit", "retry")
 
 
@@ -60,7 +60,7 @@ def next_reset_at(
 
 
 def is_another_reset(until_at: float, counted_at: float, now: float) -> bool:
-    """Sessions that wait side by side use up one of a job's resumes between them."""
+    """Whether this reset has yet to be counted. Sessions that wait for the same one use only one resume."""
     return counted_at <= now < until_at
 
 
@@ -70,7 +70,9 @@ class Resume(Struct):
     reset_at: float
     grace_s: float
     responses: int  # how many the session has had
-    wrapping_up: bool = False  # it was still at work, so what it does before the reset is no return
+    wrapping_up: bool = (
+        False  # it was still at work, so its replies before the reset do not cancel the resume
+    )
     noticed_at: float | None = None
 
     def step(self, responses: int, now: float) -> Literal["wait", "resume", "cancel"]:
@@ -80,6 +82,6 @@ class Resume(Struct):
         if now < self.reset_at:
             self.noticed_at = None
             return "wait"
-        # From when the reset is noticed: after a suspend, Claude Code has only just woken too.
+        # The grace counts from when the reset is noticed: after a suspend, Claude Code has only just woken too.
         self.noticed_at = min(self.noticed_at or now, now)
         return "resume" if now - self.noticed_at >= self.grace_s else "wait"

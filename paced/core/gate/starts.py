@@ -21,12 +21,12 @@ from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 
 AT_ONCE, MOST_AT_ONCE = 2, 8
 LIKELY = 0.6  # a job is taken to cost more than this share of past jobs did
-# Until a job has finished, one is taken to cost the more of these: five-hour points, or usual requests.
+# Until a job has finished, a job is assumed to cost this many five-hour points or requests, whichever is more.
 FIRST_JOB_PCT, FIRST_JOB_REQUESTS = 20.0, 40
 SETTLE_REQUESTS, SETTLE_S = 3, 10.0
 MOST_NEED = 0.5  # of a window's line: a larger job would otherwise never start
 MOST_WEEK_NEED_PCT = 2.0  # the week's line rises in lumps, and a job may span several
-LEISURELY_PCT = 25.0  # of each five-hour window that is left of the week
+LEISURELY_PCT = 25.0  # what a backlog that is in no hurry takes of each five-hour window
 LOOK_AFTER_S = 1800.0
 RETRY_AFTER_S, MOST_DOUBLINGS = 600.0, 5
 
@@ -51,7 +51,7 @@ class Started(Struct, frozen=True):
 
 class Backlog(Struct, frozen=True):
     waiting: int = 1  # the jobs that wait under the caller's terms, the next one included
-    started: Started | None = None  # if the next one is
+    started: Started | None = None  # set if the next job has run before
     running: tuple[Work, ...] = ()
     past: tuple[Work, ...] = ()  # jobs that are done
 
@@ -137,7 +137,7 @@ class Planner:
         return rests[int(LIKELY * len(rests))]
 
     def _need_pct(self, room: Room) -> float:
-        """The room that the next job needs, with what the running ones do."""
+        """The room that the next job needs, plus what the running jobs still need."""
         assert self._account
         backlog, name = self._backlog, room.window.name
         request_pct = max(1e-6, pricing.request_pct(self._account, name))
@@ -146,7 +146,7 @@ class Planner:
         most_pct = MOST_WEEK_NEED_PCT if name == SEVEN_DAY else MOST_NEED * room.line_pct
         own_pct = min(most_pct, self._rest_pct(name)) if backlog.past else self._rest_pct(name)
         rests = [self._rest_pct(name, each.pts.get(name, 0.0)) for each in backlog.running]
-        # If the window ends before a job could finish anyway, any room that the others have no time for is lost.
+        # If no job could finish before the window ends, the next needs only one request: unused room is lost.
         in_time_pct = self._in_time_pct(room) if self._is_expiring() else math.inf
         own_pct = own_pct if self._rest_pct(name) <= in_time_pct else 0.0
         return max(request_pct, own_pct) + sum(min(each, in_time_pct) for each in rests)
@@ -174,10 +174,10 @@ class Planner:
         )
 
     def _own_hold(self) -> Hold | None:
-        """The gate knew more of the job's next request than is known here, so its word stands.
+        """The hold that parked the job, if it still applies. The gate knew what the job's next request costs.
 
-        It lapses if that window has been emptied. And the line may rise sooner than was thought, so after a wait
-        that doubles each time the job is tried again, if a whole job would fit.
+        It ends early if the window's use has fallen. The line may also rise early, so it ends too if a whole
+        job would fit, after a wait that doubles with each resume.
         """
         m, started = self._m, self._backlog.started
         if not (started and started.held_at and started.due_at and m.now < started.due_at):
@@ -192,9 +192,10 @@ class Planner:
         )
 
     def _is_worth_a_look(self, hold: Hold) -> bool:
-        """Only a session can learn that a full window has been emptied, or that the login is now another.
+        """Whether to start the job despite the hold, because the reading is old.
 
-        So on an old reading the job starts, and its session checks before it is held.
+        Only a session can learn that the window has been emptied or the login has changed. The job's
+        session checks that before it is held.
         """
         started = self._backlog.started
         room = next((each for each in self._rooms if each.window.name == hold.window), None)
@@ -205,7 +206,7 @@ class Planner:
         return self._m.older(room.window.seen_at, LOOK_AFTER_S)
 
     def _is_settling(self) -> bool:
-        """The first requests on an account bring the readings that say whether a second job has room."""
+        """Whether a second job must wait for the first one's requests to show what a request costs."""
         is_known = self._account and self._account.spending.requests.count >= SETTLE_REQUESTS
         return not is_known and any(
             each.is_claude and each.worked_s < SETTLE_S for each in self._backlog.running
@@ -226,8 +227,11 @@ class Planner:
         return max(0.0, room.free_alone_pct) + later * line.fixed_pct(m, self._claim) - rest_pct
 
     def _is_expiring(self) -> bool:
-        """Whether room that is left now is lost: the week is ending, or has more to spare than the five-hour
-        windows that are left can take at leisure, and the backlog could use it all."""
+        """Whether room that goes unused now is lost for good.
+
+        It is in the week's last five hours, and whenever the backlog could use more of the week's spare
+        points than LEISURELY_PCT of each remaining five-hour window.
+        """
         if not (self._week and self._account):
             return False
         windows_left = (self._week.window.ends_at - self._m.now) / LENGTH_S[FIVE_HOUR]
@@ -236,7 +240,7 @@ class Planner:
         return windows_left <= 1 or wanted_pct > leisurely_pct
 
     def _at_once(self) -> int:
-        """More than usual, if at the pace of past jobs spare points would otherwise expire."""
+        """How many jobs may run together: more than usual if spare points would otherwise expire."""
         m, week, past = self._m, self._week, self._backlog.past
         if m.config.jobs_at_once:
             return m.config.jobs_at_once

@@ -66,6 +66,16 @@ class CheckedParams(ModParams):
     duration_s: Annotated[float, Meta(ge=0)] = 0
 
 
+class BusyParams(ModParams):
+    busy: bool
+
+
+class DispatchedParams(ModParams):
+    ids: Annotated[
+        list[Annotated[str, Meta(pattern="^[0-9a-f]{8}$")]], Meta(description="As it printed them.")
+    ]
+
+
 class WithdrawParams(ModParams):
     done: Annotated[bool, Meta(description="The agent has finished its turn.")] = False
 
@@ -181,6 +191,18 @@ def present(call: Call, params: ModParams) -> Told:
     return tell(call, caller, speaker)
 
 
+def busy(call: Call, params: BusyParams) -> Told:
+    """Between turns, a session has begun or finished waiting for a hook, a command or a compaction."""
+    call.apply(ev.Busy(identify(call, params)[0], params.busy))
+    return Told()
+
+
+def dispatched(call: Call, params: DispatchedParams) -> Told:
+    """A session under a budget has run `claude --bg`."""
+    call.apply(ev.Dispatched(identify(call, params)[0], tuple(params.ids)))
+    return Told()
+
+
 def report(call: Call, params: ReportParams) -> Told:
     """A request has ended: its cost, and the readings that came with it."""
     caller, speaker = identify(call, params)
@@ -214,6 +236,8 @@ def report(call: Call, params: ReportParams) -> Told:
     session = call.session(caller)
     if receipt.began_credits:
         told.note = notices.sentence(notices.billing(session.feed.paid_by))
+    elif receipt.stop and session.caller.headless and params.agent != ev.MAIN:
+        told.note = speaker.refused_subagent(receipt.stop)
     elif receipt.stop and session.caller.headless:
         told.note = speaker.stopped(session, receipt.stop).removeprefix("[paced] ")
     return told

@@ -85,6 +85,8 @@ _HANDLERS = {
     "report": "gating.report",
     "checked": "gating.checked",
     "present": "gating.present",
+    "busy": "gating.busy",
+    "dispatched": "gating.dispatched",
     "withdraw": "gating.withdraw",
     "answer": "gating.answer",
     "end": "gating.end",

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from paced.api import planning
 from paced.claude import payloads
 from paced.core import assess, sessions
-from paced.core.gate import budgets, headroom, meter
+from paced.core.gate import headroom, meter
 from paced.core.gate.meter import BudgetReading
 from paced.core.outlook import policy
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.line import Claim
-from paced.core.state import Account, Hold, Moment, Session
+from paced.core.state import POOL, Account, Hold, Moment, Session
 from paced.core.usage import accounts, intake, pricing, rates, standing
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
 from paced.shapes import AccountView, BudgetView, HoldView, Rates, SessionView, WindowView, WindowViews
@@ -97,7 +97,7 @@ def budget(reading: BudgetReading) -> BudgetView:
 
 
 def pools(m: Moment) -> list[BudgetView]:
-    return [budget(meter.read(m, key)) for key in m.state.budgets if key.startswith(budgets.POOL)]
+    return [budget(meter.read(m, key)) for key in m.state.budgets if key.startswith(POOL)]
 
 
 def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[SessionView]:

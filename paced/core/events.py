@@ -15,8 +15,8 @@ Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]  # how much of a budget is l
 Route = Literal["mod", "hook"]
 Payer = Literal["plan", "credits", "fast", "grace"]  # "fast" is credits too, and "grace" is free
 # What a caller can do, or is: send a check, be priced for a probe, see a response's headers, take a prompt in
-# mid-turn, and have been started from a terminal
-Trait = Literal["check", "probe", "headers", "interrupt", "terminal"]
+# mid-turn, have been started from a terminal, and have asked for fast mode
+Trait = Literal["check", "probe", "headers", "interrupt", "terminal", "fast"]
 SHORT_CACHE_S = 300.0
 MAIN = "main"  # the agent id of a session's main thread
 
@@ -153,6 +153,20 @@ class Presence(Struct, frozen=True):
     caller: Caller
 
 
+class Busy(Struct, frozen=True):
+    """Between turns, a session has begun or finished waiting for something: a hook, a command or a compaction."""
+
+    caller: Caller
+    is_busy: bool
+
+
+class Dispatched(Struct, frozen=True):
+    """A session has run `claude --bg`."""
+
+    caller: Caller
+    prefixes: tuple[str, ...]  # of the new sessions' ids
+
+
 class Checked(Struct, frozen=True):
     """A check has ended. With no `service`, nothing came of it."""
 
@@ -278,6 +292,20 @@ def write_weight(cache_ttl_s: float) -> float:
     return 1.25 if cache_ttl_s <= SHORT_CACHE_S else 2.0
 
 
-FromSession = Push | Start | End | Prompt | Admit | Report | Withdraw | Refused | Decline | Presence | Checked
+FromSession = (
+    Push
+    | Start
+    | End
+    | Prompt
+    | Admit
+    | Report
+    | Withdraw
+    | Refused
+    | Decline
+    | Presence
+    | Checked
+    | Busy
+    | Dispatched
+)
 Order = HoldByHand | Release | SetPriority | SetBudget | Acquire | EndLease  # saved before it is acknowledged
 Event = FromSession | Order | MonitorWrote | JobChanged | Watched | Tick

@@ -127,6 +127,10 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             intake.checked(m, session, event)
         case ev.Presence():
             control.note_presence(m, session)
+        case ev.Busy():
+            requests.note_busy(m, session, event.is_busy)
+        case ev.Dispatched():
+            budgets.note_dispatched(m, session, event.prefixes)
         case ev.Withdraw():
             requests.withdraw(m, session, event)
         case ev.Start():

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from paced.core.config import MAX_WAIT_S, Priority
 from paced.core.effects import BudgetChanged, Changed
 from paced.core.events import MAIN, Caller, Route, Watched
-from paced.core.state import Agent, Checks, Feed, Moment, Orders, Refusal, Session
+from paced.core.state import POOL, Agent, Checks, Feed, Moment, Orders, Refusal, Session
 
 MAX_SESSIONS = 3000
 MAX_AGENTS = 128  # remembered for each session, beyond those that have a request out or waiting
@@ -39,6 +39,8 @@ def touch(m: Moment, caller: Caller) -> Session:
         parent=caller.parent or old.parent,
         lineage=caller.lineage or old.lineage,
     )
+    if session.purse.pool and not caller.terms.pool:
+        merged = _in_pool(merged, session.purse.pool)
     if merged != old:
         session.caller = merged
         m.effects += [Changed()] if caller.pid else []
@@ -47,6 +49,20 @@ def touch(m: Moment, caller: Caller) -> Session:
         session.saved_at = m.now
         m.effects.append(Changed())
     return session
+
+
+def _in_pool(caller: Caller, pool: str | None) -> Caller:
+    return replace(caller, terms=replace(caller.terms, pool=pool))
+
+
+def keep_pool(m: Moment, session: Session, pool: str | None) -> None:
+    """Unattended work stays in the pool that it came from, unless it is given another, or its budget is `off`."""
+    caller = session.caller
+    has_left = caller.attended or caller.terms.pool or caller.terms.budget_off
+    session.purse.pool = pool if pool and not has_left and POOL + pool in m.state.budgets else None
+    if session.purse.pool:
+        session.caller = _in_pool(caller, pool)
+        m.effects.append(BudgetChanged())
 
 
 def is_resumed(m: Moment, caller: Caller) -> bool:
@@ -84,7 +100,8 @@ def _resume(m: Moment, session: Session, caller: Caller) -> None:
     session.checks = Checks()
     if run is None or run != session.caller.terms.run:  # another command, whose own budget is the later word
         session.purse = replace(session.purse, budget_chosen=False)
-    session.caller = caller
+    pool, session.caller = session.caller.terms.pool, caller
+    keep_pool(m, session, pool)
 
 
 def has_a_person(session: Session) -> None:
@@ -226,7 +243,8 @@ def priority(m: Moment, session: Session, after_s: float = 0.0) -> Priority:
     attended = not m.older(session.orders.prompted_at, m.config.foreground_s - after_s)
     if attended and (fixed is None or session.orders.promoted):
         return "foreground"
-    return fixed or ("foreground" if _is_awaited(m, session) else "background")
+    waiter = None if fixed else awaited_by(m, session)
+    return fixed or ("foreground" if waiter and priority(m, waiter) == "foreground" else "background")
 
 
 def parent_of(m: Moment, session: Session) -> Session | None:
@@ -234,18 +252,20 @@ def parent_of(m: Moment, session: Session) -> Session | None:
     return parent if parent and parent.started_at < session.started_at else None
 
 
-def _is_awaited(m: Moment, session: Session) -> bool:
-    """Whether a foreground session has been stuck in one hook or tool call since before this run began."""
+def awaited_by(m: Moment, session: Session) -> Session | None:
+    """The session that has been stuck in one hook, command or tool call since before this run began."""
     parent = parent_of(m, session) if session.caller.parent and session.caller.headless else None
     if parent is None or not is_open(parent):
-        return False
+        return None
     is_stuck = any(each.busy and each.busy_at <= session.started_at for each in parent.agents.values())
-    return is_stuck and priority(m, parent) == "foreground"
+    return parent if is_stuck else None
 
 
 def is_left(m: Moment, session: Session) -> bool:
     """Whether its person has gone so lately that they are likely to be back."""
     is_automatic = not (session.orders.chosen or session.caller.terms.priority)
+    if is_automatic and (waiter := awaited_by(m, session)):
+        return is_left(m, waiter)
     return is_automatic and not m.older(session.orders.prompted_at, max(LEFT_S, m.config.foreground_s))
 
 

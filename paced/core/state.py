@@ -12,6 +12,8 @@ from paced.core.effects import Effect, Reason
 from paced.core.events import BudgetSpec, Caller, Load, Payer, Route, Snapshot, Tokens
 from paced.core.windows import Window, WindowName
 
+POOL = "pool:"  # begins the key of a pool's budget
+
 
 class Hold(Struct, frozen=True):
     """Why a request does not go."""
@@ -242,10 +244,12 @@ class Pause(Struct):
 
 
 class Purse(Struct):
-    """A session's own budget. Written by `gate.budgets`."""
+    """A session's own budget. Written by `gate.budgets` and `gate.heirs`."""
 
     budget: str | None = None
     budget_chosen: bool = False  # set or removed by hand, which outranks the environment
+    pool: str | None = None  # the one that it came from, for when its environment names none
+    dispatched: tuple[str, ...] = ()  # how the ids begin of `--bg` sessions that it has started
 
 
 class Session(Struct):

@@ -271,6 +271,8 @@ class Pause(Struct):
 class Purse(Struct):
     budget: str | None
     budget_chosen: bool
+    pool: str | None = None
+    dispatched: tuple[str, ...] = ()
 
 
 class Session(Struct):
@@ -441,6 +443,8 @@ class Event(Struct):
     alone: bool | UnsetType = UNSET
     pid: int | UnsetType = UNSET
     died: bool | UnsetType = UNSET
+    is_busy: bool | UnsetType = UNSET
+    prefixes: tuple[str, ...] | UnsetType = UNSET
 
 
 class InboxLine(Struct, kw_only=True, omit_defaults=True):

@@ -26,7 +26,7 @@ _KINDS: dict[str, type[ev.Event]] = {  # by their names on disk
     "HoldByHand": ev.HoldByHand, "Release": ev.Release, "SetPriority": ev.SetPriority, "SetBudget": ev.SetBudget,
     "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick, "Watched": ev.Watched,
     "JobChanged": ev.JobChanged,
-    "Presence": ev.Presence, "Checked": ev.Checked,
+    "Presence": ev.Presence, "Checked": ev.Checked, "Busy": ev.Busy, "Dispatched": ev.Dispatched,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _LOG = "log.jsonl"

@@ -1,8 +1,8 @@
 """A budget's protocol, meter and reports."""
 
 from paced.core.events import BudgetSpec
-from paced.core.gate.budgets import POOL
 from paced.core.gate.meter import BudgetReading
+from paced.core.state import POOL
 from paced.core.windows import FIVE_HOUR
 from paced.words.amounts import dollars
 

@@ -9,9 +9,8 @@ from paced.core import sessions
 from paced.core.events import Payer
 from paced.core.gate import budgets, meter
 from paced.core.gate.advice import Advice
-from paced.core.gate.budgets import POOL
 from paced.core.gate.holds import REASONS, parks
-from paced.core.state import Hold, Moment, Session
+from paced.core.state import POOL, Hold, Moment, Session
 from paced.core.windows import FIVE_HOUR, KINDS, WEEKLY_WINDOWS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
@@ -139,6 +138,11 @@ class Speaker(Struct, frozen=True):
             return f"To go on now: stop this turn and send a message, or run {lift} in a terminal."
         lift = "/paced go" if session.route == "mod" else lift
         return f"To go on now: {f'type a prompt, or {lift}' if caller.terms.at_reserve == 'wait' else lift}."
+
+    def refused_subagent(self, hold: Hold) -> str:
+        """Its main thread hears of it from Claude Code and may go on, so the run has not been stopped."""
+        lasts = f" That lasts {self.until(hold)}." if hold.until_at else ""
+        return f"A subagent has failed: {self.why(hold)}.{lasts}"
 
     def offer(self, hold: Hold) -> str:
         return f"paced is holding this session {self.until(hold)}: {self.why(hold)}. Go on now?"

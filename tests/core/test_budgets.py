@@ -310,3 +310,43 @@ def test_a_held_subagents_cache_lasts_five_minutes_and_costs_a_quarter_more_to_w
     )
     assert (main["action"], helper["action"]) == ("go", "wait")
     assert desk.state.waiting["A/helper"].cold_usd == pytest.approx(200_000 * 1.25 * 5e-6)
+
+
+@pytest.mark.parametrize("how", ["resume", "fork", "child"])
+@pytest.mark.parametrize(
+    ("env", "action"),
+    [
+        (HEADLESS, "stop"),
+        (HEADLESS | {"PACED_BUDGET": "$5"}, "stop"),
+        (HEADLESS | {"PACED_BUDGET": "off"}, "go"),
+        (HEADLESS | {"PACED_POOL": "other"}, "go"),
+        ({}, "go"),  # a person has opened it
+    ],
+)
+def test_unattended_work_stays_in_the_pool_that_it_came_from(how, env, action):
+    desk, pooled = Desk(), HEADLESS | {"PACED_POOL": "p", "CLAUDE_PID": "1"}
+    for pool in ("p", "other"):
+        desk.call("budget", spec="$1", pool=pool)
+    assert run_out(desk, "A", pooled) == 9
+    usage = {"startedAt": desk.now, "cost": {"usd": 0.9}}
+    desk.call("end", pooled, session="A", usage=usage)
+    desk.now += 1
+    origin = {"resume": {"session": "A"}, "fork": {"usage": usage}, "child": {"parent": "A"}}[how]
+    for request in "12":
+        answer = desk.call("admit", env | {"CLAUDE_PID": "2"}, request=request, **{"session": "B"} | origin)
+        assert answer["action"] == action
+
+
+@pytest.mark.parametrize("terms", [{"PACED_BUDGET": "$1"}, {"PACED_BUDGET": "$1", "PACED_POOL": "p"}])
+@pytest.mark.parametrize("early", [0, 2])
+@pytest.mark.parametrize("has_variables", [False, True])
+def test_a_background_session_shares_the_budget_of_the_one_that_started_it(terms, early, has_variables):
+    desk, service = Desk(), HEADLESS | {"CLAUDE_CODE_ENTRYPOINT": "cli"}
+    env = service | terms if has_variables else service
+    desk.work("00000000-older", 10, env=service)
+    desk.work("A", 10, env=HEADLESS | terms)
+    for _ in range(early):
+        desk.work("0123abcd-child", 10, env=env)
+    desk.call("dispatched", HEADLESS | terms, session="A", ids=["0123abcd", "00000000"])
+    assert run_out(desk, "0123abcd-child", env) == 8 - early
+    assert run_out(desk, "00000000-older", service) == run_out(desk, "stranger", service) == 20

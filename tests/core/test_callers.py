@@ -2,6 +2,8 @@
 
 import pytest
 
+from paced.core.outlook import line
+from paced.core.state import Moment
 from tests.core.desk import HEADLESS, Desk
 
 
@@ -37,3 +39,33 @@ def test_a_subagent_that_is_held_across_clear_does_not_bring_the_old_session_bac
     assert (answer["action"], answer["reason"]) == ("wait", None)
     assert desk.ask("new", "sub", env)["reason"] == "manual"
     assert [each["id"] for each in desk.call("status")["sessions"]] == ["new"]
+
+
+def test_a_run_is_the_persons_for_as_long_as_their_session_waits_for_it():
+    desk = Desk()
+    desk.respond("meter", 92, 30)
+    desk.call("start", session="terminal")
+    desk.now += 1
+    assert desk.ask("before", parent="terminal")["action"] == "wait"
+    desk.now += 1
+    desk.call("busy", session="terminal", busy=True)
+    desk.now += 1
+    assert [desk.ask(each, parent="terminal")["action"] for each in ("before", "during")] == ["wait", "go"]
+    desk.call("busy", session="terminal", busy=False)
+    assert desk.ask("during", parent="terminal")["action"] == "wait"
+
+
+def test_a_run_that_a_left_session_waits_for_has_that_sessions_line():
+    desk = Desk()
+    desk.respond("meter", 10, 30)
+    desk.call("prompt", session="terminal", by_person=True)
+    desk.now += 1
+    desk.ask("child", parent="terminal")
+    desk.ask("stranger")
+    m = Moment(desk.state, desk.config, desk.now + 1800)
+    claims = {key: line.claim_of(m, each.caller) for key, each in desk.state.sessions.items()}
+    assert (claims["terminal"].is_fixed, claims["child"].is_fixed, claims["stranger"].is_fixed) == (
+        True,
+        True,
+        False,
+    )

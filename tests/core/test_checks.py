@@ -1,6 +1,6 @@
 """Checks, errands and logins, against a service that answers in headers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -19,13 +19,14 @@ class Login:
     week_resets_at: float = W
     requests: int = 0
     checks: int = 0
+    more: dict = field(default_factory=dict)
 
     def serve(self, pct):
         self.five_hour += pct
         self.week += pct / 9
         windows = [("five_hour", "5h", self.five_hour, self.resets_at)]
         windows += [("seven_day", "7d", self.week, self.week_resets_at)]
-        headers = {}
+        headers = dict(self.more)
         for _, short, used, reset in windows:
             headers[f"anthropic-ratelimit-unified-{short}-utilization"] = str(int(used) / 100)
             headers[f"anthropic-ratelimit-unified-{short}-reset"] = str(int(reset))
@@ -142,15 +143,15 @@ def test_pools_whose_names_differ_late_are_two():
     assert sorted(each["spent_usd"] for each in desk.call("status")["pools"]) == [0, pytest.approx(0.1)]
 
 
-def refuse(desk, session, claim, resets_at, model, status=429, **headers):
+def refuse(desk, session, claim, resets_at, model, status=429, agent="main", parent=None, **headers):
     """The service names a full window in its answer to one request."""
-    assert desk.ask(session, traits=CAN_CHECK, model=model)["action"] == "go"
+    assert desk.ask(session, agent, traits=CAN_CHECK, model=model, parent=parent)["action"] == "go"
     response, limits = Login(20).serve(0)
     said = {"status": "rejected", "representative-claim": claim, "reset": str(int(resets_at))} | headers
     response["headers"] |= {f"anthropic-ratelimit-unified-{name}": text for name, text in said.items()}
     facts = {"tokens": {"output_tokens": 1}} if status == 200 else {"refused": True}
-    desk.call(
-        "report", HEADLESS, session=session, traits=CAN_CHECK, request=desk.request, model=model,
+    return desk.call(
+        "report", HEADLESS, session=session, agent=agent, traits=CAN_CHECK, request=desk.request, model=model,
         usage={"rateLimits": limits}, response=response | {"status": status}, **facts,
     )  # fmt: skip
 
@@ -188,3 +189,26 @@ def test_a_budget_in_a_window_that_the_plan_lacks_is_refused(spec):
         desk.call("budget", session="A", spec=spec)
     desk.call("budget", session="A", spec="5% week")
     assert desk.ask("A", env=env)["action"] == "go"
+
+
+def test_a_loop_of_runs_that_ask_for_fast_mode_and_do_not_get_it_leaves_the_reserve():
+    desk, login = Desk(), Login(91, more={"anthropic-ratelimit-unified-overage-status": "allowed"})
+    went = [
+        run_once(desk, f"s{number}", login, traits=[*CAN_CHECK, "fast"], pct=0.25) for number in range(40)
+    ]
+    assert went[1] and not went[-1] and login.five_hour <= 95
+
+
+def test_a_subagents_refusal_is_not_called_a_stop_of_the_run():
+    desk = Desk()
+    note = refuse(desk, "A", "seven_day_sonnet", W, "sonnet", agent="helper")["note"]
+    assert note.startswith("A subagent has failed: the Sonnet weekly window is full")
+    assert desk.ask("A", model="opus")["action"] == "go"
+
+
+@pytest.mark.parametrize(("parent", "is_sent_again"), [(None, True), ("terminal", False)])
+def test_a_run_does_not_wait_out_a_full_window_while_a_persons_session_waits_for_it(parent, is_sent_again):
+    desk = Desk()
+    desk.call("prompt", session="terminal", by_person=True)
+    desk.now += 1
+    assert refuse(desk, "A", "five_hour", R, "m", parent=parent).get("retry", False) == is_sent_again

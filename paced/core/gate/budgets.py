@@ -5,8 +5,8 @@ import math
 from paced.core import sessions
 from paced.core.effects import BudgetChanged, Changed
 from paced.core.events import BudgetSpec, SetBudget
-from paced.core.gate import holds
-from paced.core.state import Account, Budget, Hold, Moment, Refusal, Session, Ticket
+from paced.core.gate import heirs, holds
+from paced.core.state import POOL, Account, Budget, Hold, Moment, Refusal, Session, Ticket
 from paced.core.usage import accounts, pricing, rates, standing
 from paced.core.usage.intake import Spend
 from paced.core.windows import KINDS, WindowName
@@ -19,7 +19,6 @@ UNPRICED_USD = 3.0  # held back for a request in flight until one like it has be
 SETTLED_DOUBT = 0.1
 MAX_OPENINGS = 64
 LAST_POINT_PCT = 99.0  # a reading can be a point below the truth
-POOL = "pool:"
 
 
 def keys(m: Moment, session: Session) -> tuple[str, ...]:
@@ -38,15 +37,12 @@ def adopt(m: Moment, session: Session) -> None:
 
 def _open_from_terms(m: Moment, session: Session) -> None:
     """Open the budget that a session's environment asks for, unless it is open already."""
+    if not session.pause.grants:
+        heirs.inherit(m, session)
     terms, budgets = session.caller.terms, m.state.budgets
     if terms.budget_off and session.purse.budget and not session.purse.budget_chosen:
         session.purse.budget = None
         m.effects.append(BudgetChanged())
-    if not (session.purse.budget or session.purse.budget_chosen or terms.budget_off or session.pause.grants):
-        session.purse.budget = _inherited(m, session)
-        if session.purse.budget:
-            session.purse.budget_chosen = True
-            m.effects.append(BudgetChanged())
     if terms.budget is None or session.purse.budget_chosen:
         return
     if terms.pool:
@@ -61,22 +57,6 @@ def _open_from_terms(m: Moment, session: Session) -> None:
         if not (run and session.purse.budget in budgets):
             _open(m, session.purse.budget, terms.budget)
         m.effects.append(BudgetChanged())
-
-
-def _inherited(m: Moment, session: Session) -> str | None:
-    """A fork, and a run that a session starts, stay under that session's budget unless they are given another."""
-    caller, parent = session.caller, sessions.parent_of(m, session)
-    if parent and not (caller.headless or caller.pid == parent.caller.pid or caller.terms.budget):
-        parent = None  # a terminal that merely inherited its variables
-    if parent is None and caller.lineage and session.feed.cost_usd:
-        related = (each for each in m.state.sessions.values() if each.caller.lineage == caller.lineage)
-        parent = max(
-            (each for each in related if each.purse.budget), key=lambda each: each.seen_at, default=None
-        )
-    budget = m.state.budgets.get((parent and parent.purse.budget) or "")
-    if parent and budget and caller.terms.budget in (None, budget.spec, parent.caller.terms.budget):
-        return parent.purse.budget
-    return None
 
 
 def _open(m: Moment, key: str, spec: BudgetSpec) -> None:
@@ -171,9 +151,17 @@ def per_usd(m: Moment, budget: Budget, upper: bool = False) -> float:
     return rate * math.exp(min(0.5, doubt))
 
 
-def charge(m: Moment, session: Session, spend: Spend) -> None:
+def note_dispatched(m: Moment, parent: Session, prefixes: tuple[str, ...]) -> None:
+    """A `--bg` session may have begun to spend before its parent can name it."""
+    for child in heirs.dispatch(m, parent, prefixes):
+        before = keys(m, child)
+        heirs.hand_down(m, parent, child)
+        charge(m, child, Spend(child.feed.spent_usd, child.feed.load), but=before)
+
+
+def charge(m: Moment, session: Session, spend: Spend, but: tuple[str, ...] = ()) -> None:
     """A share of a window is charged from the task's own tokens, so a neighbour's burn is not its cost."""
-    for key in keys(m, session):
+    for key in (each for each in keys(m, session) if each not in but):
         budget = m.state.budgets[key]
         budget.spent_usd, budget.used_at = budget.spent_usd + spend.usd, m.now
         m.effects.append(BudgetChanged())

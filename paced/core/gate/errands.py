@@ -10,7 +10,7 @@ from paced.core import sessions
 from paced.core.events import Load
 from paced.core.gate.rules import View
 from paced.core.outlook import line
-from paced.core.state import Account, Errands, Hold, Ticket
+from paced.core.state import Account, Errands, Hold, Session, Ticket
 from paced.core.usage import rates
 from paced.core.windows import Window
 
@@ -22,12 +22,19 @@ def _spent(account: Account, window: Window) -> Load:
     return found.load if found and found.window_key == window.key else {}
 
 
+def _may_be_fast(session: Session, account: Account) -> bool:
+    """Fast mode takes nothing from a window, but only a response shows that it is in force. So the first is an errand."""
+    return "fast" in session.caller.traits and account.has_credits and not session.pause.grants
+
+
 def crossed(ticket: Ticket, view: View, hold: Hold) -> tuple[str, ...]:
     """The windows whose line this request may cross as an errand. With none, it is held like any other."""
     is_by_line = hold.reason in ("reserve", "pace") or (hold.reason == "queue" and not hold.budget)
-    if not (is_by_line and view.headroom and sessions.is_errand(view.session)) or view.session.stop:
+    if not (is_by_line and view.headroom) or view.session.stop:
         return ()
     account = view.headroom.account
+    if not (sessions.is_errand(view.session) or _may_be_fast(view.session, account)):
+        return ()
     short = [room for room, need_pct in view.needs if need_pct > room.free_pct]
     for room in short:
         name, spent = room.window.name, _spent(account, room.window)

@@ -73,6 +73,13 @@ def begin_work(m: Moment, session: Session, agent_id: str) -> None:
     agent.busy, agent.busy_at = True, m.now
 
 
+def note_busy(m: Moment, session: Session, is_busy: bool) -> None:
+    agent = sessions.agent(session, MAIN)
+    if is_busy and not agent.busy:
+        agent.busy_at = m.now
+    agent.busy = is_busy
+
+
 def answer(m: Moment, session: Session, event: Admit) -> Admission:
     key = queue.key_of(session.id, event.agent)
     ticket, wants_check = queue.hear(m, key)
@@ -121,8 +128,9 @@ def _refused(m: Moment, session: Session, event: Report) -> Receipt:
     headroom = Headroom(m, account)
     hold = Hold("limit", window or None, until_at=until_at) if until_at else None
     hold = hold or rules.full(headroom, Claim(), headroom.rooms(Claim(), event.model)) or Hold("retry")
-    # A main thread with a person is left to Claude Code's own auto-continue.
-    is_ours = event.agent != MAIN or session.caller.headless
+    # A main thread with a person is left to Claude Code's own auto-continue. Nor does a run keep one waiting.
+    waiter = sessions.awaited_by(m, session) or session
+    is_ours = event.agent != MAIN or waiter.caller.headless
     has_tries = agent.refusals <= (MAX_REFUSALS if hold.reason == "limit" else len(rules.RETRY_WAITS_S))
     if is_ours and has_tries and not holds.is_final(m, session, hold, m.now):
         return Receipt(retry=True)

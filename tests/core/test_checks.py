@@ -212,3 +212,13 @@ def test_a_run_does_not_wait_out_a_full_window_while_a_persons_session_waits_for
     desk.call("prompt", session="terminal", by_person=True)
     desk.now += 1
     assert refuse(desk, "A", "five_hour", R, "m", parent=parent).get("retry", False) == is_sent_again
+
+
+@pytest.mark.parametrize(("overage", "requests"), [("allowed", 1), ("rejected", 2)])
+def test_where_credits_would_pay_an_old_reading_is_checked_first(overage, requests):
+    desk, login = Desk(), Login(40, more={"anthropic-ratelimit-unified-overage-status": overage})
+    run_once(desk, "A", login)
+    desk.now += 3600
+    login.five_hour = 100
+    run_once(desk, "B", login)
+    assert login.requests == requests

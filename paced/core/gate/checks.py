@@ -33,7 +33,7 @@ def is_due(ticket: Ticket, view: View, hold: Hold | None) -> bool:
         return False
     account = view.headroom.account
     if hold is None or hold is rules.BLIND:
-        is_unsure = hold is not None or _may_be_on_another(ticket, view, account)
+        is_unsure = hold is not None or _may_bill(m, account) or _may_be_on_another(ticket, view, account)
         return is_unsure and not _has_just_asked(m, session, account) and _is_turn(m, account, hold)
     if not REASONS[hold.reason].ends_with_time:
         return False
@@ -60,6 +60,11 @@ def _is_own(m: Moment, session: Session, account: Account, hold: Hold) -> bool:
     heard = session.feed.heard.get(hold.window or "")
     is_alike = heard is None or (hold.used_pct or 0.0) - heard[0] <= WELL_BELOW_PCT
     return session.account == account.id and not m.older(session.feed.read_at, FRESH_S) and is_alike
+
+
+def _may_bill(m: Moment, account: Account) -> bool:
+    """Use elsewhere may have filled a window since the last reading, and then credits would pay."""
+    return account.has_credits and not m.config.spend_credits and m.older(account.active_at, EVERY_S)
 
 
 def _may_be_on_another(ticket: Ticket, view: View, account: Account) -> bool:

@@ -15,7 +15,7 @@ ARRIVING_S = HOUR_S  # people come a little late, so background work keeps out f
 PRESENT_S = HOUR_S
 # Idle work may fill a window at its end: for as long as a visit is no likelier than in this much of an average
 # hour, and for at least the shortest time.
-OPEN_S, SHORTEST_OPEN_S = 20 * 60, 18 * 60
+OPEN_S, SHORTEST_OPEN_S = 15 * 60, 10 * 60
 UNSEEN_VISITS = 6.0  # spread over the day, so that a few visits do not make the other hours look safe
 
 

@@ -26,7 +26,7 @@ IDLE_SHARE = ((0.0, 2.0), (7.0, 8.0))
 # The last climb, in weekly points an hour. It takes this much of each five-hour window, and of the agents' speed.
 SLOWEST_PCT_PER_H, FASTEST_PCT_PER_H = 0.8, 6.0
 WINDOW_PCT, SPEED_SHARE = 54.0, 0.7
-IDLE_OPEN_H = 0.5  # about how long a five-hour window is open to idle work beyond its first quarter
+IDLE_OPEN_H = 0.3  # about how long a five-hour window is open to idle work beyond its first quarter
 BUSY_H, BUSY_UNTIL_S = (
     0.4,
     3 * HOUR_S,

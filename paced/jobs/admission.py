@@ -66,4 +66,5 @@ def _work(job: Job) -> dict[str, object]:
         "pts": {name: each for name, each in points.items() if each is not None},
         "worked_s": records.worked_s(job),
         "is_claude": job.resumable,
+        "is_held": job.state == "held",
     }

@@ -25,9 +25,8 @@ def cost_of(m, session_id, worked_s):
     """What the runner would know of a job, from `status`."""
     account, session = accounts.find(m, CALLER), m.state.sessions.get(session_id)
     windows = account.windows if account and session else ()
-    return starts.Work(
-        {each: rates.points(account.rates, each, session.feed.load) for each in windows}, worked_s
-    )
+    points = {each: rates.points(account.rates, each, session.feed.load) for each in windows}
+    return starts.Work(points, worked_s, is_held=bool(session and session.hold))
 
 
 class BacklogWorld(World):

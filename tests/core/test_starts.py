@@ -100,6 +100,14 @@ def test_more_run_at_once_only_when_the_backlog_would_leave_quota_to_expire():
     assert ask(at(0, (70, START + 8 * HOUR), jobs_at_once=1), **slow)["at_once"] == 1
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+def test_no_more_jobs_pile_into_the_end_of_a_window_while_a_running_one_is_held(is_held):
+    desk = at(85, (20, START + 86400))
+    desk.now = R - 60
+    running = [cost(5), cost(5) | {"is_held": is_held}]
+    assert ask(desk, past=[cost(17, HOUR)], running=running, waiting=25)["start"] != is_held
+
+
 def test_the_last_room_of_the_week_is_used_though_no_job_would_fit_in_it():
     assert not ask(at(0, (89, START + 2 * 86400)), past=[cost(30)])["start"]
     assert ask(at(0, (89, START + 3 * HOUR)), past=[cost(30)])["start"]

@@ -37,6 +37,7 @@ class Work(Struct, frozen=True):
     pts: dict[WindowName, float] = {}
     worked_s: float = 0.0
     is_claude: bool = True  # a script may go a long time without a request
+    is_held: bool = False  # it waits at the line in its process
 
 
 class Started(Struct, frozen=True):
@@ -244,7 +245,8 @@ class Planner:
         m, week, past = self._m, self._week, self._backlog.past
         if m.config.jobs_at_once:
             return m.config.jobs_at_once
-        if not (week and past):
+        # While the gate holds a running job, more jobs would only be held too, and then share the next window.
+        if not (week and past) or any(each.is_held for each in self._backlog.running):
             return AT_ONCE
         spare = [(week, self._spare_pct(week))]
         spare += [

@@ -354,6 +354,14 @@ class Budget(Struct):
     stopped: bool = False
 
 
+class Part(Struct):
+    """The agents of a lease that one session has taken, with the runs that it starts."""
+
+    agents: int
+    sessions: list[str]
+    load: Load = {}  # spent so far
+
+
 class Lease(Struct):
     """Written by `gate.leases`."""
 
@@ -362,9 +370,12 @@ class Lease(Struct):
     expires_at: float
     agent_pct: dict[WindowName, float] = {}  # the room for each agent
     granted_at: float = 0.0
-    holder: str | None = None  # the session that asked, or None for a script
-    members: list[str] = []  # the sessions that a script has started under it
-    load: Load = {}  # spent so far
+    holder: str | None = None  # the session that asked, which has it all as one part; None for a script
+    parts: list[Part] = []
+
+    @property
+    def untaken(self) -> int:
+        return self.agents - sum([part.agents for part in self.parts])
 
 
 class Monitor(Struct):

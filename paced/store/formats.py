@@ -345,6 +345,12 @@ class Budget(Struct):
     openings_usd: dict[str, float] = {}
 
 
+class Part(Struct):
+    agents: int
+    sessions: list[str]
+    load: Load
+
+
 class Lease(Struct):
     account: str
     agents: int
@@ -352,8 +358,7 @@ class Lease(Struct):
     agent_pct: dict[str, float] = {}
     granted_at: float = 0.0
     holder: str | None = None
-    members: list[str] = []
-    load: Load = {}
+    parts: list[Part] = []
 
 
 class Monitor(Struct):

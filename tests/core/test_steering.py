@@ -219,6 +219,38 @@ def test_the_runs_that_a_script_starts_spend_its_lease():
         assert 1.25 <= used_pct - before_pct <= 2.75
 
 
+@pytest.mark.parametrize("leases", [[5], [1] * 5])
+def test_a_stranger_that_starts_after_a_scripts_lease_takes_one_agents_room_and_no_more(leases):
+    desk = at(70)
+    assert [desk.call("acquire", agents=each)["granted"] for each in leases] == leases
+    used_pct = spend_until_held(desk, "stranger", 70)
+    assert 80.5 <= used_pct <= 82.25
+    for number in range(4):
+        before_pct, used_pct = used_pct, spend_until_held(desk, f"run{number}", used_pct)
+        assert 1.25 <= used_pct - before_pct <= 2.75
+
+
+def test_a_scripts_run_takes_room_for_each_of_its_agents_and_gives_back_the_rest_when_it_ends():
+    desk = at(70)
+    assert desk.call("acquire", agents=10)["granted"] in (9, 10)
+    for number in range(10):
+        desk.work("run", 70 + number // 4, 30, agent=f"helper{number}")
+    assert desk.call("acquire", agents=10)["granted"] == 0
+    desk.call("end", HEADLESS, session="run")
+    assert desk.call("acquire", agents=10)["granted"] == 8
+
+
+@pytest.mark.parametrize("entrypoint", ["sdk-cli", "cli"], ids=["-p", "--bg"])
+def test_a_holders_runs_and_theirs_may_spend_all_of_its_leases(entrypoint):
+    desk, env = at(80), HEADLESS | {"CLAUDE_CODE_ENTRYPOINT": entrypoint}
+    for agents in (1, 4):
+        desk.call("acquire", {"CLAUDE_CODE_SESSION_ID": "boss"}, agents=agents)
+    assert desk.ask("child", env=env, parent="boss")["action"] == "go"
+    desk.report("child", 84, 30, env=env)
+    assert desk.ask("stranger", env=env)["action"] == "wait"
+    assert desk.ask("grandchild", env=env, parent="child")["action"] == "go"
+
+
 def test_spend_comes_off_a_lease():
     desk, boss = at(50, week_plan=False), {"CLAUDE_CODE_SESSION_ID": "boss"}
     assert desk.call("acquire", boss, agents=10)["granted"] == 10

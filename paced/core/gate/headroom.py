@@ -8,10 +8,11 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from paced.core import sessions
 from paced.core.events import NO_TOKENS
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
-from paced.core.state import Account, Hold, Lease, Moment, Ticket
+from paced.core.state import Account, Hold, Lease, Moment, Part, Ticket
 from paced.core.usage import levels, pricing, rates, standing
 from paced.core.windows import KINDS, Window, WindowName
 
@@ -133,13 +134,14 @@ class Headroom:
         return self._doubts[name, model]
 
     def _leased_pct(self, lease: Lease, name: WindowName, claim: Claim) -> float:
-        agent_pct = lease.agent_pct.get(name) or pricing.agent_pct(self.account, name)
-        left_pct = max(0.0, lease.agents * agent_pct - rates.points(self.account.rates, name, lease.load))
-        if (
-            claim.session in lease.members and not lease.holder
-        ):  # the room of agents that have yet to start stays theirs
-            return min(left_pct, (lease.agents - len(lease.members)) * agent_pct)
-        return 0.0 if claim.session and claim.session in (lease.holder, *lease.members) else left_pct
+        """A script's run gives back what it has not spent when it ends. A holder may yet start more."""
+        known = self.m.state.sessions
+        return lease.untaken * _agent_pct(self.account, lease, name) + sum(
+            left_pct(self.account, lease, part, name)
+            for part in lease.parts
+            if claim.session not in part.sessions
+            if lease.holder or any(each in known and sessions.is_open(known[each]) for each in part.sessions)
+        )
 
     def need_pct(self, room: Room, claim: Claim, ticket: Ticket) -> float:
         """The room that a request needs: its upper estimate, or a cushion against the rare far dearer one.
@@ -188,6 +190,15 @@ def leases(m: Moment, account: Account) -> list[Lease]:
     return [
         each for each in m.state.leases.values() if each.account == account.id and m.now < each.expires_at
     ]
+
+
+def _agent_pct(account: Account, lease: Lease, name: WindowName) -> float:
+    return lease.agent_pct.get(name) or pricing.agent_pct(account, name)
+
+
+def left_pct(account: Account, lease: Lease, part: Part, name: WindowName) -> float:
+    spent_pct = rates.points(account.rates, name, part.load)
+    return max(0.0, part.agents * _agent_pct(account, lease, name) - spent_pct)
 
 
 def longest(holds: list[Hold]) -> Hold | None:

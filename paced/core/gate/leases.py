@@ -12,7 +12,7 @@ from paced.core.gate import headroom
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
-from paced.core.state import Account, Lease, Moment, Refusal, Session
+from paced.core.state import Account, Lease, Moment, Part, Refusal, Session
 from paced.core.usage import accounts, pricing, rates
 from paced.core.windows import SHARED_WINDOWS
 
@@ -59,39 +59,45 @@ def acquire(m: Moment, event: Acquire, most: int) -> Grant:
     if not granted:
         return Grant(0, None, None, agent_pct, retry_at)
     costs = {name: pricing.agent_pct(account, name) for name in SHARED_WINDOWS}
-    leases[event.lease] = Lease(account.id, granted, m.now + event.ttl_s, costs, m.now, event.caller.session)
+    holder = event.caller.session
+    parts = [Part(granted, [holder])] if holder else []
+    leases[event.lease] = Lease(account.id, granted, m.now + event.ttl_s, costs, m.now, holder, parts)
     return Grant(granted, event.lease, m.now + event.ttl_s, agent_pct, retry_at)
 
 
-def _held_by(m: Moment, session: Session) -> list[Lease]:
-    return [
-        each for each in m.state.leases.values() if session.id == each.holder or session.id in each.members
-    ]
+def _parts(found: list[Lease], session_id: str | None) -> list[tuple[Lease, Part]]:
+    return [(lease, part) for lease in found for part in lease.parts if session_id in part.sessions]
 
 
 def join(m: Moment, session: Session) -> None:
-    """The runs that a holder starts are its agents. A script has no session, so the next runs are taken for its own."""
-    account = accounts.of_session(m, session) if m.state.leases and session.caller.headless else None
-    for lease in headroom.leases(m, account) if account and not _held_by(m, session) else []:
-        is_next = (
-            lease.holder is None
-            and lease.granted_at <= session.started_at
-            and len(lease.members) < lease.agents
-        )
-        if is_next or (lease.holder and lease.holder == session.caller.parent):
-            lease.members.append(session.id)
+    """The runs that a holder starts share its part. A script has no session, so the next agents are taken for its own.
+
+    Those may be a stranger's, so each gets one agent's room and leaves the rest alone.
+    """
+    account = accounts.of_session(m, session) if m.state.leases and not session.caller.attended else None
+    found = headroom.leases(m, account) if account else []
+    for _, part in _parts(found, session.caller.parent):
+        if session.id not in part.sessions:
+            part.sessions.append(session.id)
+    for lease in [each for each in found if each.untaken and each.granted_at <= session.started_at]:
+        own, known = _parts(found, session.id), m.state.sessions
+        family = {each for _, part in own for each in part.sessions if each in known} | {session.id}
+        wanted = sum(len(known[each].agents) for each in family) - sum(part.agents for _, part in own)
+        if wanted <= 0 or any(each.holder for each, _ in own):
             return
+        if not _parts([lease], session.id):
+            lease.parts.append(Part(0, [session.id]))
+        _parts([lease], session.id)[0][1].agents += min(wanted, lease.untaken)
 
 
 def charge(m: Moment, session: Session, load: Load) -> None:
-    """Spend comes off the session's oldest lease that still has room."""
-    for lease in _held_by(m, session):
-        account = m.state.accounts.get(lease.account)
-        if account and any(
-            rates.points(account.rates, name, lease.load) < lease.agents * pct
-            for name, pct in lease.agent_pct.items()
-        ):
-            lease.load = rates.combine(lease.load, load)
+    """Spend comes off the session's oldest part that still has room."""
+    if not (account := accounts.of_session(m, session) if m.state.leases else None):
+        return
+    name = accounts.shortest_name(account, m.now)
+    for lease, part in _parts(headroom.leases(m, account), session.id):
+        if headroom.left_pct(account, lease, part, name):
+            part.load = rates.combine(part.load, load)
             return
 
 

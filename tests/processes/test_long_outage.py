@@ -297,3 +297,14 @@ def test_a_session_whose_process_was_never_seen_is_not_taken_for_dead(home, call
     far = POOL | {"CLAUDE_PID": str(2**22 + 1)}  # above any system's largest
     assert call("admit", far, session="far", request="r", model="m")["action"] == "go"
     assert call("admit", POOL, session="next", request="r", model="m")["action"] == "wait"
+
+
+@pytest.mark.parametrize("used_pct", [70, 95], ids=["queued", "held until the reset"])
+def test_waiters_that_died_unseen_block_nobody_for_more_than_a_minute(home, call, monkeypatch, used_pct):
+    monkeypatch.setattr(ledger, "PACK_AFTER", 100)
+    call("push", payload=home.payload("feeder", used_pct))
+    asked = [call("admit", BACKGROUND, session=f"dead{each}", request="r") for each in range(45)]
+    assert asked[-1]["action"] == "wait"
+    monkeypatch.setenv("PACED_NOW", str(time.time() + 60 if used_pct < 90 else home.resets_at + 1))
+    assert call("admit", BACKGROUND, session="next", request="r")["action"] == "go"
+    assert call("admit", BACKGROUND, session="dead44", request="r")["action"] == "go", "it was only slow"

@@ -75,10 +75,13 @@ def enter(m: Moment, session: Session, agent: Agent, event: Admit) -> None:
     )
 
 
+def hear_again(m: Moment, ticket: Ticket) -> None:
+    ticket.asked_at = m.now
+
+
 def hear(m: Moment, key: str) -> tuple[Ticket, bool]:
     """The agent has asked, and is about to have its answer. Also returns whether it is to send a check."""
     ticket = m.state.flying.get(key) or m.state.waiting[key]
-    ticket.asked_at = m.now
     if key in m.state.flying and not ticket.collected:
         ticket.collected = True
         m.effects.append(Changed())
@@ -121,6 +124,8 @@ def schedule(m: Moment, keys: list[str], with_queue: bool) -> None:
                 for each in ahead
             )
         hold = _decide(ticket, view)
+        if m.older(ticket.asked_at, SILENT_S) and (hold is None or hold.reason == "queue"):
+            hold = Hold("queue", until_at=now + UNCOLLECTED_S)  # it may be dead, so it must ask for its turn
         if hold is None:
             _grant(key, ticket, view)
         elif _keep(m, key, ticket, view.session, hold):
@@ -225,9 +230,9 @@ def sweep(m: Moment, is_tick: bool) -> list[str]:
     due = []
     for key, ticket in list(state.waiting.items()):
         hold = ticket.hold
-        if was_deaf:
+        if was_deaf and is_tick:
             ticket.asked_at = m.now
-        elif abs(m.now - ticket.asked_at) > SILENT_S:
+        elif not was_deaf and m.older(ticket.asked_at, SILENT_S):
             drop(m, key)
             m.effects.append(Wake(key))
         if hold and hold.until_at and hold.until_at <= m.now:

@@ -66,6 +66,8 @@ def ask(m: Moment, session: Session, event: Admit) -> None:
             agent.model, agent.last_at = event.model, None
         leases.join(m, session)
         queue.enter(m, session, agent, event)
+    elif ticket:
+        queue.hear_again(m, ticket)
 
 
 def begin_work(m: Moment, session: Session, agent_id: str) -> None:

@@ -1,41 +1,92 @@
-"""What paced adds to a request that is not held, on the real Claude Code against the mock API."""
+"""What paced adds to a step with one tool call, on the real Claude Code against the mock API."""
 
-import statistics
-from itertools import pairwise
+import contextlib
+import queue
+import random
+from statistics import median
 
-from tests.harness import Lab, Step, claude
+import psutil
 
-STEPS = 40
-ROUNDS = 10
-WARM_UP = 10
+from tests.harness import Lab, Step, claude, releases
+from tests.harness.waiting import DEADLINE_S
+
+RELEASE = "0.1.0"
+STEPS, WARM_UP = 40, 10
+ROUNDS = 12
+
+
+class Arm:
+    """A session whose steps are taken one at a time, so that the arms can take turns and share the load alike."""
+
+    def __init__(self, lab, env=None):
+        self.lab, self.env = lab, env
+        self.gaps_ms, self.cpu_ms = [], []
+        lab.account.five_hour.burn_pct = 0.01
+        (lab.project / "note").write_text("x\n")
+        self._read = Step(tools=[("Read", {"file_path": str(lab.project / "note")})])
+
+    def start(self):
+        self._arrivals, self._replies = queue.Queue(), queue.Queue()
+        self._run = self.lab.headless(self.lab.mock.script("loop", self._answer), env=self.env)
+        self._waiting = self._arrivals.get(timeout=DEADLINE_S)
+
+    def step_ms(self):
+        """From the end of one reply to the arrival of the next request."""
+        self._replies.put(self._read)
+        answered, self._waiting = self._waiting, self._arrivals.get(timeout=DEADLINE_S)
+        return 1000 * (self._waiting.at - answered.ended_at)
+
+    def used_cpu_ms(self):
+        """Of Claude Code, the processes that it has started, and the daemon."""
+        pids = filter(None, [self._run.pid, self.lab.daemon_pid()])
+        return 1000 * sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
+
+    def finish(self):
+        self._replies.put(None)
+        assert self._run.wait() == 0, self._run.report()
+        self.lab.mock.requests.clear()
+
+    def _answer(self, request):
+        self._arrivals.put(request)
+        return self._replies.get()
+
+
+def race(arms, rounds=ROUNDS, run_of=10):
+    order, dice = list(arms), random.Random(0)
+    for _ in range(rounds):
+        for arm in order:
+            arm.start()
+            for _ in range(WARM_UP):
+                arm.step_ms()
+        before_ms = {arm: arm.used_cpu_ms() for arm in order}
+        for _ in range(STEPS // run_of):
+            dice.shuffle(order)
+            for arm in order:
+                arm.gaps_ms += [arm.step_ms() for _ in range(run_of)]
+        for arm in order:
+            arm.cpu_ms.append((arm.used_cpu_ms() - before_ms[arm]) / STEPS)
+        for arm in order:
+            arm.finish()
 
 
 def measure():
-    """The time from one reply's end to the next request's arrival, in a loop of one quick tool call."""
     binary = claude.binary(claude.default_version())
-    with Lab(binary) as plain, Lab(binary) as paced:
-        paced.run(["paced", "setup", "--yes"])
-        cases = {
-            "no plugin": (plain, {}),
-            "plugin loaded, PACED_OFF=1": (paced, {"PACED_OFF": "1"}),
-            "gate on": (paced, {}),
-        }
-        gaps_ms = {name: [] for name in cases}
-        for _ in range(ROUNDS):
-            for name, (lab, env) in cases.items():
-                gaps_ms[name] += _loop(lab, env)
-    bare_ms, off_ms, on_ms = medians = [statistics.median(found) for found in gaps_ms.values()]
-    for name, median in zip(cases, medians, strict=True):
-        yield name, f"{median:.1f} ms a step, {median / bare_ms:.2f}x"
-    yield "added by the gate", f"{on_ms - off_ms:.1f} ms"
-    yield "added by the plugin as a whole", f"{on_ms - bare_ms:.1f} ms"
-
-
-def _loop(lab, env=None):
-    lab.account.five_hour.burn_pct = 0.01
-    (lab.project / "note").write_text("x\n")
-    steps = [Step(tools=[("Read", {"file_path": str(lab.project / "note")})])] * STEPS
-    sent = len(lab.mock.requests)
-    assert lab.headless(lab.mock.script("loop", steps), env=env).wait() == 0
-    requests = lab.mock.requests[sent + WARM_UP :]
-    return [1000 * (after.at - before.ended_at) for before, after in pairwise(requests)]
+    versions = {"this checkout": None} | ({RELEASE: RELEASE} if releases.is_at_hand(RELEASE) else {})
+    with contextlib.ExitStack() as stack:
+        arms = {name: Arm(stack.enter_context(Lab(binary))) for name in ("no plugin", *versions)}
+        for name, version in versions.items():
+            releases.install(arms[name].lab, version)
+        race(arms.values())
+    bare = arms.pop("no plugin")
+    yield "no plugin", f"{median(bare.gaps_ms):.1f} ms a step, {median(bare.cpu_ms):.1f} ms of CPU"
+    added = {
+        name: (median(arm.gaps_ms) - median(bare.gaps_ms), median(arm.cpu_ms) - median(bare.cpu_ms))
+        for name, arm in arms.items()
+    }
+    for name, (delay_ms, cpu_ms) in added.items():
+        yield f"added by {name}", f"{delay_ms:.1f} ms a step, {cpu_ms:.1f} ms of CPU"
+    if RELEASE in added:
+        delay, cpu = (new / old for new, old in zip(added["this checkout"], added[RELEASE], strict=True))
+        yield f"against {RELEASE}", f"{delay:.2f}x a step, {cpu:.2f}x of CPU"
+    else:
+        yield f"against {RELEASE}", "not measured: this clone lacks that release's commit"

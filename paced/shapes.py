@@ -280,6 +280,7 @@ class Told(Struct):
     end_run: bool = False  # `paced run` has stopped the session, and its last agent is done
     budgeted: bool = False
     headless: bool = False  # nobody is there, so a stop ends its process
+    calm: bool = False  # it is far from every limit, so its next report may wait a moment
 
 
 class Acknowledgement(Struct, kw_only=True):

@@ -232,7 +232,7 @@ def report(call: Call, params: ReportParams) -> Told:
     )
     receipt: requests.Receipt = call.apply(event)
     told = tell(call, caller, speaker, receipt.advice)
-    told.retry = receipt.retry
+    told.retry, told.calm = receipt.retry, receipt.is_calm
     session = call.session(caller)
     if receipt.began_credits:
         told.note = notices.sentence(notices.billing(session.feed.paid_by))

@@ -5,8 +5,8 @@ import pytest
 from paced.core import events as ev
 from paced.core import machine, sessions, windows
 from paced.core.effects import HoldBegan, HoldEnded, Stopped, Wake, WindowReset
-from paced.core.gate import queue
-from paced.core.state import Hold
+from paced.core.gate import advice, queue
+from paced.core.state import Hold, Moment
 from tests.core.gate_world import HOUR, START, Gate, R, W
 
 PATIENT = {"max_wait_s": 8 * 24 * HOUR}
@@ -651,3 +651,17 @@ def test_a_clock_that_jumps_ahead_and_is_put_right_brings_the_hold_back():
     gate.step(ev.Tick())
     gate.now -= 3 * HOUR
     assert gate.ask("a") == "reserve"
+
+
+def test_an_agent_is_calm_only_far_from_the_line_and_while_nobody_queues():
+    def is_calm(gate):
+        return advice.survey(Moment(gate.state, gate.config, gate.now), gate.state.sessions["a"], ev.MAIN)[1]
+
+    roomy, near = at(30), at(82)
+    roomy.work("a", 30, 20)
+    near.work("a", 82, 20)
+    assert is_calm(roomy)
+    assert not is_calm(near)
+    roomy.ask("teacher/big", context_tokens=9_000_000)
+    assert roomy.ask("b") == "queue"
+    assert not is_calm(roomy)

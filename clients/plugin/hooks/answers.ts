@@ -12,6 +12,7 @@ export type Told = {
   end_run?: boolean
   budgeted?: boolean
   headless?: boolean
+  calm?: boolean
 }
 
 export type Admitted = {

@@ -1,4 +1,4 @@
-// What the service says in its responses, and the check. Nothing here reads or changes a request.
+// What the service says in its responses. Nothing here reads or changes a request.
 import type { On } from 'claude-code'
 
 export type Response = { status: number; headers: Record<string, string>; at: number; fast: boolean }

@@ -16,7 +16,7 @@ from paced.core.gate.meter import BudgetReading
 from paced.core.outlook import line, verdict
 from paced.core.outlook.forecast import recent_rate_pct_per_s
 from paced.core.outlook.line import Claim
-from paced.core.state import Agent, Moment, Session
+from paced.core.state import Account, Agent, Moment, Session
 from paced.core.usage import accounts, pricing
 from paced.core.windows import FIVE_HOUR, WindowName
 
@@ -41,6 +41,7 @@ SOON_BACKGROUND_S = 300.0
 BURN_WALL_S = 600.0
 BURN_FROM_PCT = 50.0
 MAX_TOLD = 16
+CALM_REQUESTS = 30  # usual ones, that must fit before the next checkpoint
 
 
 class Advice(Struct, frozen=True):
@@ -55,12 +56,26 @@ class Advice(Struct, frozen=True):
 
 
 def advise(m: Moment, session: Session, agent_id: str) -> tuple[Advice, ...]:
+    return survey(m, session, agent_id)[0]
+
+
+def survey(m: Moment, session: Session, agent_id: str) -> tuple[tuple[Advice, ...], bool]:
+    """An agent's advice, and whether it is calm: so far from every limit that its next report can wait a moment."""
     agent = sessions.agent(session, agent_id)
     found = _about_budget(m, session, agent)
-    account = accounts.of_session(m, session)
-    if account and (about_windows := _about_windows(session, agent, Headroom(m, account, alone=True))):
-        found.append(about_windows)
-    return tuple(found)
+    is_calm = not (found or m.state.queued)
+    if account := accounts.of_session(m, session):
+        headroom, claim = Headroom(m, account, alone=True), line.claim_of(m, session.caller)
+        rooms = [each for each in headroom.rooms(claim, agent.model) if each.window.key]
+        is_calm = is_calm and all(_is_roomy(account, each) for each in rooms)
+        if about_windows := _about_windows(session, agent, headroom, claim, rooms):
+            found.append(about_windows)
+    return tuple(found), is_calm
+
+
+def _is_roomy(account: Account, room: Room) -> bool:
+    needed_pct = CALM_REQUESTS * pricing.request_pct(account, room.window.name)
+    return room.free_alone_pct > room.window.kind.checkpoint_pct + needed_pct
 
 
 def _about_budget(m: Moment, session: Session, agent: Agent) -> list[Advice]:
@@ -76,9 +91,10 @@ def forget(agent: Agent) -> None:
     agent.told = {}
 
 
-def _about_windows(session: Session, agent: Agent, headroom: Headroom) -> Advice | None:
-    m, claim = headroom.m, line.claim_of(headroom.m, session.caller)
-    rooms = [each for each in headroom.rooms(claim, agent.model) if each.window.key]
+def _about_windows(
+    session: Session, agent: Agent, headroom: Headroom, claim: Claim, rooms: list[Room]
+) -> Advice | None:
+    m = headroom.m
     pressing = [(advice, each) for each in rooms if (advice := _pressure(session, headroom, claim, each))]
     if session.feed.on_credits and (full := [each for each in rooms if each.window.used_pct >= 100]):
         pressing = [(_advice("credits" if session.feed.paid_by else "past_limit", full[-1]), full[-1])]

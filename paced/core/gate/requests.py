@@ -35,6 +35,7 @@ class Receipt(Struct, frozen=True):
     advice: tuple[Advice, ...] = ()
     began_credits: bool = False
     stop: Hold | None = None  # why a refused request is not sent again
+    is_calm: bool = False
 
 
 def spend(m: Moment, session: Session, cost_usd: float | None, but: str | None = None) -> None:
@@ -115,8 +116,9 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
     if event.refused:
         return _refused(m, session, event)
-    said = advice.advise(m, session, event.agent) if event.continues else ()
-    return Receipt(advice=said, began_credits=session.feed.on_credits and not was_on_credits)
+    said, is_calm = advice.survey(m, session, event.agent) if event.continues else ((), False)
+    began_credits = session.feed.on_credits and not was_on_credits
+    return Receipt(advice=said, began_credits=began_credits, is_calm=is_calm)
 
 
 def _refused(m: Moment, session: Session, event: Report) -> Receipt:

@@ -1,0 +1,54 @@
+// Finds the daemon. The client knows the socket, starts the daemon if need be, and picks out the variables that are sent.
+import { type Host, runClient } from './host'
+import { isOff } from './off'
+import { session } from './session'
+
+export type Link = {
+  off: boolean
+  socket: string
+  env: Record<string, string>
+  terminal: boolean
+  has_strays: boolean
+  parent?: string // the session that started this one
+}
+
+const STRAYS = { budget: 'PACED_BUDGET', pool: 'PACED_POOL', priority: 'PACED_PRIORITY' } as const
+
+let linking: Promise<Link | undefined> | undefined
+
+/** Undefined if paced is off or the client is broken. */
+export async function link(host: Host) {
+  const found = await (linking ??= hello(host))
+  return found?.off ? undefined : found
+}
+
+async function hello(host: Host) {
+  const found = await runClient(host, 'hello').then(out => settle(host, JSON.parse(out))).catch(() => doWithout(host))
+  await host.variables.mod.set(found?.env.CLAUDE_PID ?? '') // the classic hooks stand down
+  return found
+}
+
+/** Add what only the mod can find out about its own session. */
+async function settle(host: Host, found: Link) {
+  if (typeof (await host.setting('apiKeyHelper')) === 'string') found.env.ANTHROPIC_API_KEY = '1'
+  // A session's own id is set only for its children, so this is the id of a session that started it.
+  if (!found.env.CLAUDE_JOB_DIR) found.parent = await host.variables.outerSession.get()
+  if (!found.has_strays) return found
+  // Claude Code's background service gives every session the variables of the command that first started it.
+  const meant = Object.keys((await host.setting('env')) ?? {})
+  for (const key of Object.keys(STRAYS) as (keyof typeof STRAYS)[]) {
+    if (meant.includes(STRAYS[key])) continue
+    delete found.env[STRAYS[key]]
+    await host.variables[key].set(undefined)
+  }
+  return found
+}
+
+/** With no client, the mod has to see for itself whether there is a budget that it cannot enforce. */
+async function doWithout(host: Host) {
+  const { off, budget, pool } = host.variables
+  const hasBudget = !/^\s*(off)?\s*$/i.test((await budget.get()) ?? '') || Boolean((await pool.get())?.trim())
+  session.isBudgeted = hasBudget && !isOff(await off.get())
+  session.isHeadless = !session.isTerminal && (await host.childEnv()).CLAUDE_CODE_SESSION_ATTENDED !== '1'
+  return undefined
+}

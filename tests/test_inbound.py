@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import pytest
 
@@ -29,14 +30,26 @@ TAKEN, ABSORBED, REPLY = row("dequeue"), row("remove"), '{"type":"assistant"}\n'
         ([PROMPT, TAKEN, RESULT, RESULT, TAKEN, REPLY], True),
         ([PROMPT, TAKEN, RESULT, PROMPT, TAKEN, REPLY], False),  # resumed after a kill
         ([PROMPT, TAKEN, LATER_RESULT, TAKEN], True),
-        ([REPLY], True),  # a queue that is not logged cannot be waited on
-        ([], True),
+        ([REPLY], False),
+        ([], False),
     ],
 )
 def test_input_for_the_main_thread_is_seen(tmp_path, rows, has_input):
     if rows:
         (tmp_path / "t").write_text("".join(rows))
     assert inbound.Queue(str(tmp_path / "t"), SINCE_AT).has_input() == has_input
+
+
+@pytest.mark.parametrize(
+    ("rows", "age_s", "is_logged"),
+    [([PROMPT, TAKEN], 0, True), ([PROMPT, TAKEN], 60, False), ([REPLY], 0, False), ([], 0, False)],
+)
+def test_only_this_runs_log_of_its_queue_is_relied_on(tmp_path, monkeypatch, rows, age_s, is_logged):
+    monkeypatch.setattr(inbound, "FLUSH_S", 0)
+    if rows:
+        (tmp_path / "t").write_text("".join(rows))
+        os.utime(tmp_path / "t", (SINCE_AT - age_s, SINCE_AT - age_s))
+    assert inbound.Queue(str(tmp_path / "t"), SINCE_AT).is_logged() == is_logged
 
 
 def test_a_transcript_that_lags_is_not_believed_at_once(tmp_path, monkeypatch):

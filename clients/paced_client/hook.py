@@ -26,9 +26,11 @@ def run(arguments: list[str]) -> int:
 
         shared_log.tend(env.get("CLAUDE_PID", ""), payload)
     params = {"payload": codec.slim(payload, 1), "env": env}
+    tasks = []
     if event == "Stop" and paths.getenv("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS") != "0":
-        tasks = payload.get("background_tasks") or []
-        params["has_subagents"] = any(task.get("type") in ("subagent", "workflow") for task in tasks)
+        running = payload.get("background_tasks") or []
+        tasks = [str(task.get("id")) for task in running if task.get("type") in ("subagent", "workflow")]
+        params["has_subagents"] = bool(tasks)
     try:
         reply = api.call("hook", **params)
     except api.PacedError as error:
@@ -42,6 +44,8 @@ def run(arguments: list[str]) -> int:
         from paced_client import holding, inbound
 
         queue = inbound.Queue(payload.get("transcript_path") or "", began_at) if event == "Stop" else None
+        if queue and not queue.is_logged():
+            params["unwatched"] = tasks
         last = holding.wait(params, reply, parent, claude, queue)
         if last is None:
             return 0

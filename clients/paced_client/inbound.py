@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import time
 from datetime import datetime
 
 FLUSH_S = 0.3  # the transcript is written this late at most, so at first its queue is out of date
+STALE_S = 2.0  # a turn's last reply is written just as it ends
 _ROW = b'{"type":"queue-operation"'
 
 
@@ -15,10 +17,23 @@ class Queue:
         self._depth: int | None = None
         self._has_news = False  # with streamed input the turn goes on, and takes it before we look
 
+    def is_logged(self) -> bool:
+        """False with `--no-session-persistence`, which leaves no transcript, or only an earlier run's."""
+        self._read()
+        if self._depth is None:
+            time.sleep(FLUSH_S)
+            self._read()
+        return self._depth is not None
+
     def has_input(self) -> bool:
-        """True too if there is no telling, as with `--no-session-persistence`."""
         is_flushed = abs(time.time() - self._since_at) > FLUSH_S
+        self._read()
+        return self._has_news or (is_flushed and bool(self._depth))
+
+    def _read(self) -> None:
         with contextlib.suppress(OSError), open(self._transcript, "rb") as file:
+            if os.fstat(file.fileno()).st_mtime < self._since_at - STALE_S:
+                return
             file.seek(self._read_bytes)
             for line in file:
                 if not line.endswith(b"\n"):  # still being written
@@ -26,7 +41,6 @@ class Queue:
                 self._read_bytes += len(line)
                 if line.startswith(_ROW):
                     self._count(json.loads(line))
-        return self._has_news or (is_flushed and self._depth != 0)
 
     def _count(self, row: dict[str, str]) -> None:
         depth = self._depth or 0

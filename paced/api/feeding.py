@@ -35,6 +35,7 @@ class PushParams(Params):
 class HookParams(Params):
     payload: Annotated[dict[str, Any], Meta(description="What Claude Code gave the hook.")]
     has_subagents: Annotated[bool, Meta(description="At Stop, whether any is still running.")] = False
+    unwatched: Annotated[list[str], Meta(description="Their ids, if no transcript shows their ends.")] = []
     known: Reason | None = None
     held_until_at: float | None = None
     withdraw: bool = False
@@ -172,7 +173,7 @@ def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswe
     if not params.known:
         call.apply(event)
     session = call.m.state.sessions[event.caller.session or ""]
-    if params.has_subagents and requests.awaits_subagents(call.m, session):
+    if params.has_subagents and requests.awaits_subagents(call.m, session, params.unwatched):
         call.wait_for = queue.key_of(session.id, ev.MAIN)
         return HookAnswer(waiting="queue")
     return HookAnswer(end_run=runs.ends_now(session))

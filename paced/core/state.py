@@ -186,6 +186,7 @@ class Agent(Struct):
         False  # from a prompt or a grant until it asks again or finishes: a hook or tool may be running
     )
     busy_at: float = 0.0
+    done_at: float = 0.0  # when it last finished a turn, in a session without the mod
     refusals: int = 0  # in a row
     refused_at: float = 0.0
     refused_until_at: float | None = None  # the reset of a limit that no known window stands for

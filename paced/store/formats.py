@@ -221,6 +221,7 @@ class Agent(Struct):
     model: str | None = None
     busy: bool = False
     busy_at: float = 0.0
+    done_at: float = 0.0
     refused_until_at: float | None = None
     work: Tokens | None = None
 

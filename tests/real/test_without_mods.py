@@ -38,17 +38,19 @@ def test_a_headless_run_is_held_on_the_others_readings_and_called_unmetered(old)
     assert old.mock.find(script="work")[0].at >= resets_at
 
 
-def test_a_held_subagent_outlasts_the_ceiling_on_background_work(old):
+@pytest.mark.parametrize("args", [(), ("--no-session-persistence",)], ids=["transcript", "none"])
+def test_held_subagents_outlast_the_ceiling_on_background_work(old, args):
     hold = old.mock.script("work", [Step(tools=[bash("sleep 3; paced hold")]), Step(tools=[bash("true")])])
-    prompt = old.mock.script("fleet", [Step(tools=[agent(work(old, 0, "quick", delay_s=1)), agent(hold)])])
-    run = old.headless(prompt, env={"CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "2000"})
+    agents = [agent(work(old, 0, "quick", delay_s=1)), agent(hold), agent(hold)]
+    prompt = old.mock.script("fleet", [Step(tools=agents)])
+    run = old.headless(prompt, *args, env={"CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "2000"})
     wait_until(lambda: "Held until" in run.stderr or run.returncode is not None, "the hold")
     wait_until(lambda: "quick finished" in old.mock.find(script="fleet")[-1].text, "the main thread to hear")
     time.sleep(4)
     assert run.returncode is None
     old.run(["paced", "release"])
     assert run.wait() == 0
-    assert finished_agents(old, 2)
+    assert len(finished_agents(old, 2)) == 2
 
 
 def test_the_main_thread_hears_at_once_of_a_subagent_that_ends_without_a_hook(old):

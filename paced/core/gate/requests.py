@@ -6,16 +6,19 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.config import Effort
+from paced.core.effects import Wake
 from paced.core.events import MAIN, Admit, Report, Withdraw, write_weight
 from paced.core.gate import advice, budgets, errands, holds, leases, queue, rules
 from paced.core.gate.advice import Advice
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook.line import Claim
-from paced.core.state import Hold, Moment, Session, Ticket
+from paced.core.state import Agent, Hold, Moment, Session, Ticket
 from paced.core.usage import accounts, intake, pricing, rates, service
 from paced.core.usage.intake import Spend
 
 SILENT_AGENT_S = 900.0  # longer than a tool call or a stall may last
+IDLE_AGENTS_S = 120.0  # longer than a new agent usually takes to reach its first tool
+ENDING_S = 5.0  # a subagent that has finished may still be listed as running
 MAX_REFUSALS = 5  # in a row, each of which named a reset
 OWN_MEMORY = 0.4  # how far one request moves an agent's mean
 
@@ -174,6 +177,9 @@ def forget_refusals(session: Session) -> None:
 def withdraw(m: Moment, session: Session, event: Withdraw) -> None:
     queue.drop(m, queue.key_of(session.id, event.agent))
     spend(m, session, event.cost_usd)
+    if event.done and session.route == "hook":
+        sessions.agent(session, event.agent).done_at = m.now
+        m.effects.append(Wake(queue.key_of(session.id, MAIN)))
     if agent := session.agents.get(event.agent):
         agent.busy = False
     if event.done and event.agent != MAIN:
@@ -194,14 +200,27 @@ def compacted(session: Session, agent_id: str) -> None:
         advice.forget(agent)
 
 
-def awaits_subagents(m: Moment, session: Session) -> bool:
+def awaits_subagents(m: Moment, session: Session, unwatched: list[str]) -> bool:
     """Whether a main thread without the mod should keep its turn open while its subagents run.
 
     Ten minutes after that turn, `claude -p` abandons them and exits 0. The hook itself gives way to any input
-    for the main thread, such as a subagent's end, so silence is only a backstop.
+    for the main thread, such as a subagent's end, so silence is only a backstop. A hook with no transcript
+    cannot see that input. It names the `unwatched` tasks, and the wait is over when one of them seems to have ended.
     """
+    if unwatched and _has_one_ended(m, session, unwatched):
+        return False
     is_active = session.hold is not None or not m.older(session.active_at, SILENT_AGENT_S)
     return session.caller.headless and sessions.is_subscribed(session) and is_active
+
+
+def _has_one_ended(m: Moment, session: Session, tasks: list[str]) -> bool:
+    """A subagent's task has the agent's id. A workflow's end raises no hook, and shows only as idleness."""
+    agents = session.agents
+    since_at = agents.get(MAIN, Agent()).done_at - ENDING_S
+    if any(agents[name].done_at > since_at for name in tasks if name in agents):
+        return True
+    is_at_work = session.pause.holds or any(each.busy for each in agents.values())
+    return not is_at_work and all(m.older(each.done_at, IDLE_AGENTS_S) for each in agents.values())
 
 
 def retire(m: Moment, session: Session, agent_id: str) -> None:

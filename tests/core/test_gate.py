@@ -288,6 +288,12 @@ def test_a_model_that_has_not_been_seen_starts_slowly():
     assert 2 <= [gate.ask(name, model="new") for name in THIRTY].count("go") <= 9
 
 
+def test_with_only_a_week_a_new_fleet_allows_for_a_small_allowance():
+    gate = Gate(week_plan=False)
+    gate.work("first", None, 80)
+    assert 5 <= gate.ask_all(*THIRTY).count("go") <= 15
+
+
 def test_a_new_kind_of_window_is_one_row(monkeypatch):
     monkeypatch.setitem(
         windows.KINDS, "daily", windows.Kind(86400, "daily", "1d", "1d", "daily", 0.4, 2.0, (90, 98))

@@ -127,7 +127,8 @@ def test_no_background_request_is_granted_beyond_free_pct(seed, monkeypatch):
         for room in headroom.rooms(view.claim, ticket.model) if sessions.is_gated(m, session) else ():
             name = room.window.name
             checked.append(name)
-            if headroom.need_pct(room, view.claim, ticket) > room.free_pct + 1e-9:
+            free_pct = room.line_pct - room.level_pct - room.in_flight_pct - room.leased_pct
+            if headroom.need_pct(room, view.claim, ticket) > free_pct + 1e-9:
                 assert ticket.is_probe or name in ticket.errand_in or sessions.may_cross(m, session, name), (
                     f"seed {seed}"
                 )

@@ -13,8 +13,8 @@ from paced.core.events import NO_TOKENS
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Hold, Lease, Moment, Part, Ticket
-from paced.core.usage import levels, pricing, rates, standing
-from paced.core.windows import KINDS, Window, WindowName
+from paced.core.usage import accounts, levels, pricing, rates, standing
+from paced.core.windows import FIVE_HOUR, KINDS, Window, WindowName
 
 # In five-hour points, the least that a request counts for while it is out
 NEW_MODEL_PCT = 2.5  # on a model that no reading has accounted for; it shrinks with each that has
@@ -112,12 +112,15 @@ class Headroom:
             return 0.0
         known, unshown = self.account.rates, levels.unshown(self.account, name)
         share, total_pct, variance = pricing.share(self.account, name), 0.0, 0.0
+        new_pct = share * NEW_MODEL_PCT
+        if name != FIVE_HOUR and name == accounts.shortest_name(self.account, self.m.now):
+            new_pct *= math.exp(rates.WINDOW_SPREAD)  # no finer window guards it, or says how large it is
         for model in self._flights | unshown:
             if KINDS[name].covers(model):
                 flights, landed = self._flights.get(model) or _Flights(), unshown.get(model, NO_TOKENS)
                 rate, landed_weight = rates.per_token(known, name, model), rates.weigh(known, landed)
                 caution = math.exp(RATE_DEVIATIONS * self._doubt(name, model))
-                guess_pct = share * NEW_MODEL_PCT * (flights.count - flights.hooks + landed.requests)
+                guess_pct = new_pct * (flights.count - flights.hooks + landed.requests)
                 if model not in known.covariance and flights.count > flights.hooks:
                     guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * (flights.expected + landed_weight))
                 least_pct = share * HOOK_PCT * flights.hooks + guess_pct / (1 + known.shown.get(model, 0.0))

@@ -173,6 +173,44 @@ def test_a_release_lifts_only_the_hold_that_is_there():
     assert desk.ask("A")["reason"] == "reserve"
 
 
+def held_by_a_lease(desk):
+    desk.call("acquire", {"CLAUDE_CODE_SESSION_ID": "boss"}, agents=30)
+
+
+def held_by_the_week(desk):
+    desk.respond("meter", 40, 95)
+
+
+def held_by_a_limit_of_no_known_window(desk):
+    limit = {
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": f"{R:.0f}",
+    }
+    desk.ask("A")
+    refusal = {"status": 429, "headers": limit}
+    desk.call("report", HEADLESS, session="A", request=desk.request, refused=True, response=refusal)
+
+
+@pytest.mark.parametrize("hold", [held_by_a_lease, held_by_the_week, held_by_a_limit_of_no_known_window])
+def test_a_release_from_another_hold_leaves_the_five_hour_reserve(hold):
+    desk = at(40, max_wait_s=9e5)
+    hold(desk)
+    assert desk.ask("A")["action"] == "wait"
+    assert desk.call("release", session="A")["sessions"] == ["A"]
+    desk.work("A", 90)
+    assert desk.ask("A")["action"] == "wait" and desk.session("A")["hold"]["window"] == "five_hour"
+
+
+def test_releasing_a_stop_that_has_ended_leaves_the_next_windows_reserve():
+    desk = at(92, max_wait_s=60)
+    assert desk.ask("A")["action"] == "stop"
+    desk.now = R
+    desk.respond("meter", (5, R + 18000), 30)
+    desk.call("release", session="A")
+    desk.work("A", (90, R + 18000), 30)
+    assert desk.ask("A")["reason"] == "reserve"
+
+
 def test_releasing_everyone_spends_no_reserve_unless_it_is_told_to():
     desk = at(92)
     assert [desk.ask(name)["reason"] for name in "AB"] == ["reserve"] * 2

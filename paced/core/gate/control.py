@@ -6,7 +6,7 @@ from paced.core import sessions
 from paced.core.events import MAIN, HoldByHand, Prompt, Release, SetPriority
 from paced.core.gate import advice, budgets, holds, requests
 from paced.core.gate.advice import Advice
-from paced.core.gate.headroom import Headroom
+from paced.core.gate.headroom import LEASED, Headroom
 from paced.core.outlook import line
 from paced.core.state import Hold, Moment, Session
 from paced.core.usage import accounts, standing
@@ -72,8 +72,8 @@ def release(m: Moment, event: Release) -> list[str]:
             continue
         if blocker and blocker.short_of == "credits" and blocker.window:  # only the config lets credits pay
             continue
-        if event.spend or (event.session and grants in ("the fixed line", "the reserve")):
-            _give_passes(m, session, blocker, event.spend or grants == "the reserve")
+        if event.spend or (event.session and grants == "a pass"):
+            _give_passes(m, session, blocker, event.spend)
         elif grants != "the order" and not (event.session and grants == "a retry"):
             continue
         if not budgets.obstacle(m, session):
@@ -85,19 +85,29 @@ def release(m: Moment, event: Release) -> list[str]:
     return freed
 
 
-def _give_passes(m: Moment, session: Session, blocker: Hold | None, into_reserve: bool) -> None:
-    """A pass lasts until its window resets. It is for the shortest window, and any other that is in the way."""
+def _give_passes(m: Moment, session: Session, blocker: Hold | None, spend: bool) -> None:
+    """A pass is for what is in the way, and lasts until its window resets. `spend` adds the five-hour reserve."""
     account, claim = accounts.ensure(m, session.caller), line.claim_of(m, session.caller)
-    until_at = m.now + LENGTH_S[FIVE_HOUR]
-    passes = {FIVE_HOUR: until_at}
-    for room in Headroom(m, account).rooms(claim, sessions.agent(session, MAIN).model):
-        window = room.window
-        in_the_way = blocker is not None and blocker.window == window.name and blocker.reason != "pace"
-        if window.name == FIVE_HOUR and window.knows_reset(m.now):
-            passes[FIVE_HOUR] = until_at = window.ends_at
-        elif in_the_way or room.level_pct >= line.fixed_pct(m, claim, window) - NEAR_LINE_PCT:
-            passes[window.name] = standing.ends_at(window, m.now)
-    session.orders.passes = session.orders.passes | (passes if into_reserve else {}) | {line.PACE: until_at}
+    headroom, models = Headroom(m, account), {None, *(each.model for each in session.agents.values())}
+    rooms = {room.window.name: room for model in models for room in headroom.rooms(claim, model)}
+    ends_at = {name: standing.ends_at(room.window, m.now) for name, room in rooms.items()}
+    if not (FIVE_HOUR in rooms and rooms[FIVE_HOUR].window.knows_reset(m.now)):
+        ends_at[FIVE_HOUR] = m.now + LENGTH_S[FIVE_HOUR]
+    near = [
+        name
+        for name, room in rooms.items()
+        if room.level_pct >= line.fixed_pct(m, claim, room.window) - NEAR_LINE_PCT
+    ]
+    names = [line.PACE, LEASED, FIVE_HOUR, *near] if spend else []
+    if blocker and (blocker.until_at is None or m.now < blocker.until_at):
+        if blocker.short_of == "lease":
+            names += [LEASED]
+        elif blocker.reason == "pace":
+            names += [line.PACE]
+        elif blocker.window or blocker.reason == "reserve":
+            names += [line.PACE, blocker.window or FIVE_HOUR, *near]
+    passes = {name: ends_at.get(name, ends_at[FIVE_HOUR]) for name in names}
+    session.orders.passes = session.orders.passes | passes
 
 
 def set_priority(m: Moment, event: SetPriority) -> None:

@@ -27,6 +27,7 @@ RATE_DEVIATIONS = 1.2
 TAIL = 1.6  # the cushion, in rare overruns
 CUSHION_PCT, MORE_CUSHION_PCT = 3.5, 1.5  # its most, and what measured overruns can add to that
 FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
+LEASED = "leased"  # the name of a pass to the room that is leased to others
 
 
 class Room(Struct, frozen=True):
@@ -139,6 +140,8 @@ class Headroom:
     def _leased_pct(self, lease: Lease, name: WindowName, claim: Claim) -> float:
         """A script's run gives back what it has not spent when it ends. A holder may yet start more."""
         known = self.m.state.sessions
+        if claim.session in known and sessions.may_cross(self.m, known[claim.session], LEASED):
+            return 0.0
         return lease.untaken * _agent_pct(self.account, lease, name) + sum(
             left_pct(self.account, lease, part, name)
             for part in lease.parts

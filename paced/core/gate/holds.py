@@ -16,15 +16,15 @@ class Meaning(Struct, frozen=True):
     # "by terms": if the session asked to stop at the line, or as for "if long"
     # "if long": if it is headless, and the wait is longer than its `max_wait_s`
     is_final: Literal["never", "if long", "by terms", "always"]
-    release_grants: Literal["nothing", "the order", "a retry", "the fixed line", "the reserve"]
+    release_grants: Literal["nothing", "the order", "a retry", "a pass"]
     stops_all_agents: bool = False  # even those with a cheaper request
 
 
 REASONS: dict[Reason, Meaning] = {
     "queue": Meaning(False, "never", "nothing"),
-    "reserve": Meaning(True, "by terms", "the reserve", stops_all_agents=True),
-    "pace": Meaning(True, "by terms", "the fixed line", stops_all_agents=True),
-    "limit": Meaning(True, "by terms", "the reserve"),
+    "reserve": Meaning(True, "by terms", "a pass", stops_all_agents=True),
+    "pace": Meaning(True, "by terms", "a pass", stops_all_agents=True),
+    "limit": Meaning(True, "by terms", "a pass"),
     "retry": Meaning(False, "if long", "a retry"),
     "manual": Meaning(False, "never", "the order"),
     "budget": Meaning(False, "always", "nothing"),

@@ -201,6 +201,19 @@ def test_a_release_from_another_hold_leaves_the_five_hour_reserve(hold):
     assert desk.ask("A")["action"] == "wait" and desk.session("A")["hold"]["window"] == "five_hour"
 
 
+def test_only_a_release_from_that_hold_lets_credits_pay_for_a_limit_that_was_not_named():
+    desk, paid = at(40), {"status": 200, "headers": {"anthropic-ratelimit-unified-overage-in-use": "true"}}
+    held_by_a_lease(desk)
+    desk.ask("A")
+    desk.call("release", session="A")
+    assert desk.ask("A")["action"] == "go"
+    desk.report("A", 40, 30)
+    desk.call("report", HEADLESS, session="A", request="paid", response=paid)
+    assert "credits" in desk.ask("A")["text"]
+    desk.call("release", session="A")
+    assert desk.ask("A")["action"] == "go"
+
+
 def test_releasing_a_stop_that_has_ended_leaves_the_next_windows_reserve():
     desk = at(92, max_wait_s=60)
     assert desk.ask("A")["action"] == "stop"

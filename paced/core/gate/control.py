@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.events import MAIN, HoldByHand, Prompt, Release, SetPriority
-from paced.core.gate import advice, budgets, holds, requests
+from paced.core.gate import advice, budgets, holds, requests, rules
 from paced.core.gate.advice import Advice
 from paced.core.gate.headroom import LEASED, Headroom
 from paced.core.outlook import line
@@ -102,6 +102,8 @@ def _give_passes(m: Moment, session: Session, blocker: Hold | None, spend: bool)
     if blocker and (blocker.until_at is None or m.now < blocker.until_at):
         if blocker.short_of == "lease":
             names += [LEASED]
+        elif blocker.short_of == "credits":
+            names += [rules.CREDITS]
         elif blocker.reason == "pace":
             names += [line.PACE]
         elif blocker.window or blocker.reason == "reserve":

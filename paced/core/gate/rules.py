@@ -23,6 +23,7 @@ RETRY_WAITS_S = (5.0, 30.0)  # after a refusal that names no limit
 LOOK_AGAIN_S = 1.0
 NEAR_LIMIT_PCT = 99.5  # a reading of 99 may be nearly 100
 UNNAMED_S = 7 * 86400.0
+CREDITS = "credits"  # the name of a pass to try again where credits paid for a limit that was not named
 BLIND_REQUESTS, DOUBLING_S = 3, 8.0  # how many may be out with no recent reading, and how fast that doubles
 
 
@@ -117,7 +118,7 @@ def on_credits(ticket: Ticket, view: View) -> Hold | None:
     until_at = (view.agent.last_at or 0.0) + UNNAMED_S
     is_billed = (
         session.feed.paid_by == "credits"
-        and not session.orders.passes
+        and not sessions.may_cross(m, session, CREDITS)
         and not headroom.account.rejections
         and m.now < until_at
     )

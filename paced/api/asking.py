@@ -132,7 +132,9 @@ def _gate_resumes(m: Moment, account: Account, session: Session, window: str | N
 
 def get_verdict(call: Call, params: VerdictParams) -> VerdictAnswer:
     """GO, PACE, STOP or NO-DATA: whether to start more work."""
-    caller = call.identify(params)[0]
+    caller, speaker = call.identify(params)
+    for problem in speaker.problems:
+        call.note(f"paced ignores {problem}")
     m, account, _, subscribed = _looking(call, params, caller)
     # Within its window an old reading is still a floor, so age counts only when the caller says so.
     max_age_s, busy = math.inf if params.max_age_s is None else params.max_age_s, assess.activity(m, account)

@@ -111,7 +111,7 @@ def start(call: Call, params: StartParams) -> Told:
     """A session's mod has loaded, or one of its agents has been compacted."""
     caller, speaker = identify(call, params)
     compacted = params.agent if params.compacted else None
-    call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted))
+    call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted, not params.compacted))
     return tell(call, caller, speaker)
 
 

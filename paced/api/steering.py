@@ -132,7 +132,7 @@ def budget(call: Call, params: BudgetParams) -> Budgets:
 
 def acquire(call: Call, params: AcquireParams) -> Leased:
     """Lease room for up to this many agents, outside the reserve."""
-    caller, key = call.identify(params)[0], params.key or os.urandom(8).hex()
+    (caller, speaker), key = call.identify(params), params.key or os.urandom(8).hex()
     grant: leases.Grant = call.apply(
         ev.Acquire(caller, key, params.agents, params.ttl_s, call.source != "daemon")
     )
@@ -143,6 +143,7 @@ def acquire(call: Call, params: AcquireParams) -> Leased:
         parts.append("`paced hold` was run")
     if grant.retry_at:
         parts.append(f"more may be free at {clock(grant.retry_at, call.m.now, params.env.get('TZ'))}")
+    parts += [f"paced ignores {each}" for each in speaker.problems]
     text = "; ".join(parts + ([call.source_note] if call.source_note else []))
     return Leased(
         grant.granted,

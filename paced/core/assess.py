@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from paced.core import sessions
 from paced.core.config import RESERVE_PCT
 from paced.core.gate import leases
-from paced.core.gate.headroom import Headroom
+from paced.core.gate.headroom import Headroom, closure
 from paced.core.outlook import line, plan
 from paced.core.outlook import verdict as verdicts
 from paced.core.outlook.forecast import Activity, Forecast, forecast
@@ -79,7 +79,7 @@ def verdict(
     if week := foreseen.get(SEVEN_DAY):
         is_planned = line.is_planned(m, found, week, Claim())
         foresight = verdicts.Foresight(outlook.get(SEVEN_DAY), line.opened_pct(m, week), is_planned)
-    hold = Headroom(m, found).usual_hold(claim) if claim else None
+    hold = (Headroom(m, found).usual_hold(claim) or closure(m, found)) if claim and windows else None
     # A request with a cold cache may wait although a usual one would fit in what the last lump has left.
     if claim and week and not hold and line.is_planned(m, found, week, claim):
         hold = busy.planned

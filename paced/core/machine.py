@@ -135,6 +135,8 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             requests.withdraw(m, session, event)
         case ev.Start():
             sessions.speaks_by(session, "mod" if event.route == "mod" else None)
+            if event.has_loaded:
+                queue.drop_flying(m, session)
             requests.spend(m, session, event.cost_usd)
             requests.compacted(session, event.compacted or "")
             if event.route == "mod":

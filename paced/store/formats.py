@@ -430,6 +430,7 @@ class Event(Struct):
     held_for: str | UnsetType | None = UNSET
     held_until_at: float | UnsetType | None = UNSET
     compacted: str | UnsetType | None = UNSET
+    has_loaded: bool | UnsetType = UNSET
     directory: str | UnsetType | None = UNSET
     priority: str | UnsetType | None = UNSET
     spec: BudgetSpec | UnsetType | None = UNSET

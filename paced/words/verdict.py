@@ -53,6 +53,8 @@ def cause(verdict: Verdict) -> str | None:
     """Why it is PACE or STOP."""
     if verdict.week and verdict.week_decides:
         return f"the week is {_week_cause(verdict.week)}"
+    if verdict.hold and verdict.hold_decides and verdict.hold.reason == "manual":
+        return "background work is held by hand"
     if verdict.hold and verdict.hold_decides:
         return f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line"
     if verdict.five_hour and verdict.five_hour.level:

@@ -25,7 +25,7 @@ def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
             found.append(
                 f"At this pace the {label} window fills {on(now + window.forecast.wall_in_s, now, zone)}."
             )
-    if (hold := account.hold) and hold.reason != "limit":
+    if (hold := account.hold) and hold.reason not in ("limit", "manual"):
         until = f" until {clock(hold.until_at, now, zone)}" if hold.until_at else ""
         found.append(f"Background work waits{until}: {hold.why}.")
     return found

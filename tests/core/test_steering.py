@@ -139,6 +139,37 @@ def test_a_hold_by_hand_is_named_as_the_reason_for_no_lease():
     assert (grant["retry_at"], grant["text"]) == (None, "granted 0 of 3; `paced hold` was run")
 
 
+def refuse(desk):
+    limit = {"status": "rejected", "representative-claim": "five_hour", "reset": f"{R:.0f}"}
+    refusal = {"status": 429, "headers": {f"anthropic-ratelimit-unified-{key}": limit[key] for key in limit}}
+    desk.call("report", HEADLESS, session="A", request="r", refused=True, response=refusal)
+
+
+@pytest.mark.parametrize("close", [refuse, lambda desk: desk.call("hold", all=True)])
+def test_while_all_background_work_is_held_there_is_no_go_and_no_lease(close):
+    desk = at(10)
+    assert desk.call("verdict")["verdict"] == "GO"
+    close(desk)
+    assert desk.ask("B")["action"] == "wait"
+    assert (desk.call("verdict")["verdict"], desk.call("acquire", agents=1)["granted"]) == ("PACE", 0)
+
+
+def test_a_dispatcher_is_told_of_a_reserve_that_cannot_be_read():
+    desk, env = at(10), {"PACED_RESERVE": "thirty"}
+    for answer in (desk.call("acquire", env, agents=1), desk.call("verdict", env)):
+        assert "ignores PACED_RESERVE: 'thirty'" in answer["text"]
+
+
+def test_a_killed_session_that_is_resumed_under_the_same_pid_leaves_no_request_behind():
+    desk, container = at(10), HEADLESS | {"CLAUDE_PID": "7"}
+    desk.ask("A", "helper", container)
+    desk.call("start", container, session="A", compacted=True)
+    desk.call("command", container, session="A")
+    assert desk.session("A")["in_flight"] == 1
+    desk.call("start", container, session="A")
+    assert desk.session("A")["in_flight"] == 0
+
+
 def test_with_nothing_known_one_agent_is_leased():
     desk = Desk()
     assert [desk.call("acquire", agents=5)["granted"] for _ in range(2)] == [1, 0]

@@ -192,6 +192,19 @@ class Headroom:
         return longest([self.hold(room, claim, need) for room, need in needs if need > room.free_alone_pct])
 
 
+def closure(m: Moment, account: Account) -> Hold | None:
+    """What holds all background work, however much is free: a hold by hand, or a window that the service calls full."""
+    if m.state.hold_all:
+        return Hold("manual")
+    return longest(
+        [
+            Hold("limit", name, until_at=each.until_at)
+            for name, each in account.rejections.items()
+            if m.now < each.until_at and KINDS[name].covers(None)
+        ]
+    )
+
+
 def leases(m: Moment, account: Account) -> list[Lease]:
     return [
         each for each in m.state.leases.values() if each.account == account.id and m.now < each.expires_at

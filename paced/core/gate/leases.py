@@ -53,7 +53,8 @@ def acquire(m: Moment, event: Acquire, most: int) -> Grant:
         raise Refusal(f"{MAX_LEASES} leases are open, which is the limit; release some, or shorten --ttl")
     if not sessions.is_paced(m, event.caller):
         return Grant(event.agents, None, None, agent_pct)
-    free, more_at = (0, None) if m.state.hold_all else free_agents(m, account, line.claim_of(m, event.caller))
+    closure, claim = headroom.closure(m, account), line.claim_of(m, event.caller)
+    free, more_at = (0, closure.until_at) if closure else free_agents(m, account, claim)
     granted = min(free, most)
     retry_at = more_at if granted < event.agents else None
     if not granted:

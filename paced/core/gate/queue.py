@@ -96,6 +96,11 @@ def drop(m: Moment, key: str) -> Ticket | None:
     return m.state.flying.pop(key, ticket)
 
 
+def drop_flying(m: Moment, session: Session) -> None:
+    for agent in session.agents:
+        m.state.flying.pop(key_of(session.id, agent), None)
+
+
 def schedule(m: Moment, keys: list[str], with_queue: bool) -> None:
     """Judge these waiting requests and, if room may have come free, those in the queue."""
     state, now = m.state, m.now

@@ -137,7 +137,13 @@ class Errands(Struct, frozen=True):
     """What errands have spent past the line of one window. Written by `gate.errands`."""
 
     window_key: int
-    load: Load
+    load: Load = {}
+    risen_pct: float = 0.0  # what the readings showed, for those that came soon after another reading
+    risen_in: int = 0  # how many those were
+
+    @property
+    def mean_pct(self) -> float:
+        return self.risen_pct / max(1, self.risen_in)
 
 
 class Rejection(Struct, frozen=True):

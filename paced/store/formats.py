@@ -179,6 +179,8 @@ class Probes(Struct):
 class Errands(Struct):
     window_key: int
     load: Load
+    risen_pct: float = 0.0
+    risen_in: int = 0
 
 
 class Rejection(Struct):

@@ -36,11 +36,11 @@ class Login:
         return {"status": 200, "headers": headers}, limits
 
 
-def send(desk, session, login, traits=CAN_CHECK, env=HEADLESS, pct=0.1):
+def send(desk, session, login, traits=CAN_CHECK, env=HEADLESS, pct=0.1, model="m"):
     """One request as the mod makes it. Returns whether it went."""
     about = {"session": session, "traits": traits}
     for _ in range(4):
-        answer = desk.ask(session, env=env, traits=traits, model="m")
+        answer = desk.ask(session, env=env, traits=traits, model=model)
         if not answer.get("check"):
             break
         desk.now += 0.5
@@ -53,7 +53,7 @@ def send(desk, session, login, traits=CAN_CHECK, env=HEADLESS, pct=0.1):
     desk.costs[session] += pct
     response, limits = login.serve(pct)
     usage = {"cost": {"usd": desk.costs[session]}, "rateLimits": limits}
-    facts = {"model": "m", "tokens": {"output_tokens": pct * 1e4}, "response": response, "duration_s": 2}
+    facts = {"model": model, "tokens": {"output_tokens": pct * 1e4}, "response": response, "duration_s": 2}
     desk.call("report", env, **about, request=desk.request, usage=usage, **facts)
     return True
 
@@ -222,3 +222,55 @@ def test_where_credits_would_pay_an_old_reading_is_checked_first(overage, reques
     login.five_hour = 100
     run_once(desk, "B", login)
     assert login.requests == requests
+
+
+@pytest.mark.parametrize("pct", [0.3, 1, 1.5])
+@pytest.mark.parametrize("at_once", [1, 8])
+def test_errands_keep_to_their_share_even_when_they_cost_far_more_than_their_tokens_suggest(pct, at_once):
+    desk, login, traits = Desk(), Login(91), [*CAN_CHECK, "terminal"]
+    run_once(desk, "first", login, pct=0.005)
+    for batch in range(20):
+        asked = [
+            (name, desk.ask(name, traits=traits, model="m"), desk.request)
+            for name in (f"s{batch}-{n}" for n in range(at_once))
+        ]
+        for name, _, request in (each for each in asked if each[1]["action"] == "go"):
+            desk.report(name, int(login.five_hour + pct), 30, usd=0.005, request=request)
+            login.five_hour += pct
+        for name, *_ in asked:
+            desk.call("end", HEADLESS, session=name)
+    assert 92 < login.five_hour <= 95.5
+
+
+def test_errands_that_must_wait_for_each_others_cost_only_queue():
+    desk = Desk()
+    run_once(desk, "first", Login(91), pct=0.005)
+    answers = [desk.ask(f"s{number}", traits=[*CAN_CHECK, "terminal"], model="m") for number in range(8)]
+    assert {each.get("reason") for each in answers} == {None, "queue"}
+
+
+def fable_week(used_pct):
+    prefix = "anthropic-ratelimit-unified-7d_oi-"
+    return {f"{prefix}utilization": str(used_pct / 100), f"{prefix}reset": str(int(W))}
+
+
+@pytest.mark.parametrize("model", ["fable", "opus"])
+def test_a_models_week_is_forgotten_when_the_provider_empties_the_whole_week(model):
+    desk, login = Desk(), Login(20, more=fable_week(96))
+    run_once(desk, "first", login)
+    refuse(desk, "refused", "seven_day_opus", W, "opus")
+    login.more = {}
+    assert not run_once(desk, "before", login, model=model)
+    login.week = 0
+    assert all(run_once(desk, f"other{number}", login) for number in range(2))
+    assert run_once(desk, "after", login, model=model)
+
+
+def test_no_checks_are_spent_on_a_doubt_that_they_cannot_settle():
+    desk, login = Desk(), Login(20, more=fable_week(96))
+    run_once(desk, "first", login)
+    login.more = fable_week(0)
+    run_once(desk, "person", login, env={})
+    login.more = {}
+    send(desk, "job", login, model="fable")
+    assert login.checks == 1 and desk.ask("job", traits=CAN_CHECK, model="fable")["action"] != "wait"

@@ -113,6 +113,12 @@ def test_a_monitor_of_another_account_is_not_mixed_in():
     assert desk.used() == 10
 
 
+def test_a_monitor_of_another_five_hour_window_is_not_mixed_in():
+    desk = at(10, week=30)
+    write(desk, five_hour={"used_percentage": 95, "resets_at": R - 3600})
+    assert desk.used() == 10
+
+
 def test_short_quota_is_shared_out_and_a_lone_caller_gets_the_tables_figure():
     desk, names = Desk(), list("ABCDEF")
     desk.respond("A", 89)

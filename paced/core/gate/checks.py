@@ -83,7 +83,7 @@ def _is_in_doubt(view: View, account: Account, hold: Hold) -> bool:
     m, name = view.m, hold.window or ""
     window, rejection = account.windows.get(name), account.rejections.get(name)
     is_new = account.checked_at <= account.active_at
-    if window and window.doubts and is_new:
+    if window and window.doubts and is_new and not window.kind.models:
         return True
     if rejection and window and window.used_pct < 100 and account.checked_at < rejection.at:
         return m.older(rejection.at, AFTER_REFUSAL_S * view.agent.refusals**3)

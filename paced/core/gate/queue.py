@@ -141,6 +141,8 @@ def _decide(ticket: Ticket, view: rules.View) -> Hold | None:
     """The rules' answer, unless the request is an errand or a probe, or its session has a check to send first."""
     m, session, hold = view.m, view.session, rules.judge(ticket, view)
     ticket.errand_in = errands.crossed(ticket, view, hold) if hold else ()
+    if ticket.errand_in and errands.is_crowded(ticket, view):
+        return Hold("queue", until_at=m.now + rules.LOOK_AGAIN_S)
     if ticket.errand_in or not view.headroom:
         return None if ticket.errand_in else hold
     if checks.is_due(ticket, view, hold):

@@ -109,13 +109,14 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
     ticket = m.state.flying.get(key)
     ticket = queue.drop(m, key) if ticket and ticket.request == event.request else None
     was_on_credits = session.feed.on_credits
+    read_before = errands.last_readings(m, ticket) if ticket else {}
     spent = intake.report(m, session, event, ticket)
     charge(m, session, spent)
     budgets.size(m, session)
     if event.tokens:
         _remember(m, session, event, ticket, spent)
     if ticket and (account := accounts.of_session(m, session)):
-        errands.charge(account, ticket, spent.load)
+        errands.charge(account, ticket, spent.load, read_before)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
     if event.refused:
         return _refused(m, session, event)

@@ -13,7 +13,16 @@ from msgspec.structs import replace
 from paced.core.effects import Sampled, WindowReset
 from paced.core.state import Account, Habit, Mark, Moment, Session
 from paced.core.usage import habit, levels, person
-from paced.core.windows import LENGTH_S, SHARED_WINDOWS, Reading, Window, WindowName, same_window
+from paced.core.windows import (
+    KINDS,
+    LENGTH_S,
+    SEVEN_DAY,
+    SHARED_WINDOWS,
+    Reading,
+    Window,
+    WindowName,
+    same_window,
+)
 
 WELL_BELOW_PCT = 5.0
 DOUBTS_TO_DROP = 2
@@ -134,6 +143,17 @@ def _put_aside(m: Moment, account: Account, window: Window) -> None:
     kept = {name: each for name, each in account.former.items() if each.is_live(m.now)}
     account.former_at = account.former_at if kept and m.now - account.former_at < levels.GAP_S else m.now
     account.former = kept | {window.name: replace(window, samples=list(window.samples), doubts=0)}
+    if (
+        window.name == SEVEN_DAY
+    ):  # its models' weeks went with it, and only work on those models could show that
+        account.rejections = {
+            name: each for name, each in account.rejections.items() if not KINDS[name].models
+        }
+        for name in [
+            name for name, each in account.windows.items() if each.kind.models and each.seen_at < m.now
+        ]:
+            account.former[name] = account.windows.pop(name)
+            levels.restart(account, name, is_replaced=True)
 
 
 def shift(account: Account, by_s: float) -> None:

@@ -107,6 +107,8 @@ def _outranks(m: Moment, theirs: Window, ours: Window) -> bool:
         return theirs.knows_reset(m.now) or theirs.seen_at > ours.ends_at
     if theirs.seen_at - ours.seen_at > MAX_AGE_S:
         return True
+    if theirs.knows_reset(m.now) and not same_window(theirs.ends_at, ours.ends_at):
+        return False
     return theirs.used_pct > ours.used_pct and not readings.undoes_drop(ours, theirs.used_pct)
 
 

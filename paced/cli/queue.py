@@ -14,7 +14,7 @@ from paced import times
 from paced.cli import completing
 from paced.cli import terms as term_options
 from paced.cli.terms import checked_by
-from paced.jobs import listing, records, starter
+from paced.jobs import listing, records, sooner, starter
 from paced.store import job_db
 from paced.store.job_record import Job, JobError
 from paced.words import jobs as job_text
@@ -82,9 +82,9 @@ def command(context: click.Context, in_full: bool, as_json: bool) -> None:
     if as_json:
         print_json(queue)
     else:
-        click.echo(
-            queue_text.listing(queue, os.environ.get("TZ"), shutil.get_terminal_size((160, 0))[0], in_full)
-        )
+        way = sooner.options(queue.lacks_room) if queue.lacks_room else []
+        width = shutil.get_terminal_size((160, 0))[0]
+        click.echo(queue_text.listing(queue, way, os.environ.get("TZ"), width, in_full))
     starter.revive()
 
 
@@ -145,9 +145,9 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
         print_json({"jobs": views} | (msgspec.structs.asdict(views[0]) if not file else {}))
     else:
         _tell("Added", jobs[: queue_text.MOST_ROWS["waiting"]])
-        sooner = adding.sooner(jobs[0]) if views[0].state == "waiting" else []
+        way = sooner.options(jobs[0].id) if views[0].state == "waiting" else []
         many = [f"{len(jobs):,} jobs were added."] * (len(jobs) > 1)
-        click.echo("\n".join([*many, *queue_text.prospect(views, queue, sooner, os.environ.get("TZ"))]))
+        click.echo("\n".join([*many, *queue_text.prospect(views, queue, way, os.environ.get("TZ"))]))
     if not may_edit:
         notes.append(job_text.cannot_edit(views))
     for note in notes + cautions.runner_warnings(with_notes=was_idle):

@@ -1,19 +1,15 @@
 """Turns a command into a job for the queue, and refuses one that could not work."""
 
-import contextlib
 import os
 import shlex
 import shutil
 import time
 
-from msgspec.structs import replace
-
 from paced.claude.arguments import Arguments, is_claude
-from paced.jobs import admission, launch, outcome, starter, variables, worktrees
+from paced.jobs import launch, variables, worktrees
 from paced.store import job_db
 from paced.store.job_record import Job, JobError
 from paced.words.text import printable, shorten
-from paced_client.wire import PacedError
 
 MAX_WORD_BYTES = 120_000  # Linux refuses an argument of over 128 KiB
 NAME_COLUMNS = 60
@@ -95,25 +91,3 @@ def amend(job: Job, command: list[str], terms: launch.Terms, more: Arguments) ->
     amended = [command[0], *Arguments.read(command[1:]).overridden_by(more).words]
     check([amended])
     return amended
-
-
-def sooner(job: Job) -> list[str]:
-    """If there is no room for the job, the mildest options of `retry` under which there would be."""
-    with job_db.reading() as jobs:
-        past = jobs.latest_ended(admission.PAST_JOBS)
-    logins = starter.about_the_runner()[1:]
-    reserve = f"{outcome.status().reserve_pct:g}"
-    # A reserve of its own frees a job from the week's plan, and leaves it the fixed line.
-    for more in (
-        {},
-        {"priority": "background"},
-        {"priority": "background", "reserve": reserve},
-        {"priority": "foreground"},
-    ):
-        tried = replace(
-            job, after=[], terms=job.terms | {f"PACED_{key.upper()}": each for key, each in more.items()}
-        )
-        with contextlib.suppress(PacedError):
-            if not any(answer["hold"] for _, answer in admission.answers([tried], past, logins)):
-                return [word for key, each in more.items() for word in (f"--{key}", each)]
-    return []

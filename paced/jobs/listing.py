@@ -37,8 +37,8 @@ def queue(ended_within_s: float) -> Queue:
             views[lane[-1].id].due_at = views[lane[-1].id].due_at or answer["last_starts_at"]
             if (hold := answer["hold"]) and lane[0].state == "waiting":
                 views[lane[0].id].due_at, views[lane[0].id].why = hold["until_at"], hold["why"]
-            if hold and hold["reason"] in ("pace", "reserve"):
-                listed.is_short_of_room = True
+            if hold:
+                listed.lacks_room = listed.lacks_room or lane[0].id
             if answer["fit"] is not None:
                 listed.fit = min(len(turn) + len(blocked), max(listed.fit or 0, answer["fit"]))
             listed.week_ends_at = listed.week_ends_at or answer["week_ends_at"]

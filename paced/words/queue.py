@@ -29,7 +29,7 @@ class Queue(Struct):
     paused_for: str | None
     runner_pid: int | None
     jobs: list[JobView]
-    is_short_of_room: bool = False  # the line keeps a queued job back
+    lacks_room: str | None = None  # the id of the first queued job that waits for room
     fit: int | None = None  # how many of the waiting jobs should fit before the week ends
     week_ends_at: float | None = None
 
@@ -82,8 +82,7 @@ def prospect(new: list[JobView], queue: Queue, sooner: list[str], zone: str | No
         when.append("when there is room" if why else "as soon as it has its turn" if is_busy else "now")
     ways = [f"`paced queue first {first.id}`"] * (ahead > 0 and len(new) == 1)
     if sooner:
-        cost = ", which spends your reserve" * ("foreground" in sooner)
-        ways.append(f"`paced queue retry {job_text.which(new)} {' '.join(sooner)}`{cost}")
+        ways.append(_hurry(job_text.which(new), sooner))
     lines = [f"{subject} should start {', '.join(when)}" + (f". For now, {why}." if why else ".")]
     return lines + [f"To run it sooner: {' and '.join(ways)}."] * bool(ways) + outlook
 
@@ -96,7 +95,7 @@ def in_status(queue: Queue, zone: str | None) -> list[str]:
     return lines + [one_line(job, queue.now, zone) for job in queue.jobs if not job.queued]
 
 
-def listing(queue: Queue, zone: str | None, width: int, in_full: bool) -> str:
+def listing(queue: Queue, sooner: list[str], zone: str | None, width: int, in_full: bool) -> str:
     if not queue.jobs:
         return "\n".join([EMPTY, *[job_text.paused(queue.paused_for)] * queue.paused])
     shown: list[JobView] = []
@@ -111,17 +110,14 @@ def listing(queue: Queue, zone: str | None, width: int, in_full: bool) -> str:
     table = columns.plain(columns.fit(rows, width, right=(3, 4), elastic={2: 20, 5: 16}, optional=(3, 4)))
     hidden = len(queue.jobs) - len(shown)
     lines = [*summary(queue, zone), "", *table, *[f"And {hidden:,} more; `--all` lists them."] * bool(hidden)]
-    return "\n".join(lines + _way_on(queue) + needs(shown, width, None))
+    if sooner:
+        lines += ["", f"To run them sooner: {_hurry('--waiting', sooner)}."]
+    return "\n".join(lines + needs(shown, width, None))
 
 
-def _way_on(queue: Queue) -> list[str]:
-    if not queue.is_short_of_room:
-        return []
-    if any(job.state in ("waiting", "held") and job.priority == "idle" for job in queue.jobs):
-        way = "--priority background` uses more than would expire"
-    else:
-        way = "--priority foreground` spends your reserve"
-    return ["", f"To run them sooner, `paced queue retry --waiting {way}."]
+def _hurry(which: str, sooner: list[str]) -> str:
+    cost = ", which spends your reserve" * ("foreground" in sooner)
+    return f"`paced queue retry {which} {' '.join(sooner)}`{cost}"
 
 
 def note(job: JobView, now: float, zone: str | None) -> str:

@@ -158,7 +158,7 @@ def test_the_start_of_a_name_never_picks_another_job_by_its_id():
 
 def test_one_command_gives_every_waiting_job_new_terms_and_options(desk):
     read(desk.lab, 95)
-    added = desk("add", "--from", "-", "--priority", "background", stdin_text="one\ntwo\n")
+    added = desk("add", "--from", "-", stdin_text="one\ntwo\n")
     hurry = "paced queue retry --waiting --priority foreground"
     assert hurry in added.stdout and hurry in desk().stdout
     desk("pause")

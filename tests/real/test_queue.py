@@ -154,6 +154,7 @@ def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_on
         lambda: not desk.processes("-p") and not desk.processes("paced.jobs.keeper"), "its processes to end"
     )
     assert not sessions_in(lab, "stopped")
+    assert "paced queue retry --waiting --priority foreground" in desk().stdout
     desk("first", add(desk, work(lab, 0, "new")))
 
     lab.account.five_hour.reset_in(0)

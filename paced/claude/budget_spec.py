@@ -63,6 +63,8 @@ def _fault(text: str) -> str:
         return "does not say which window"
     if re.match(rf"{_NUMBER}{_END}", text):
         return "has no unit (in a shell, quote a dollar sign: '$3')"
+    if text in ("", "--"):  # what is left when a shell has expanded $3
+        return "is not a budget (in a shell, quote a dollar sign: '$3')"
     return "is not a budget"
 
 

@@ -1,4 +1,4 @@
-"""What Tab offers for a session, a pool, an account or a job."""
+"""What Tab offers for a session, a pool, an account, a lever or a job."""
 
 import contextlib
 import re
@@ -55,6 +55,19 @@ def pools() -> Offers:
 @_completer
 def accounts() -> Offers:
     return [(each.get("name") or each["id"], each["verdict"]) for each in api.call("status")["accounts"]]
+
+
+@_completer
+def levers() -> Offers:
+    """Those that take no argument."""
+    from paced.context.levers import catalogue
+
+    return [(each.name, each.does) for each in catalogue() if each.setting]
+
+
+def files(context: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """For the words of another command, which the shell would have completed as paths."""
+    return click.Path().shell_complete(context, parameter, typed)
 
 
 @_completer

@@ -12,6 +12,7 @@ import msgspec
 from rich.console import Console, RenderableType
 from rich.progress import MofNCompleteColumn, Progress
 
+from paced.cli import completing
 from paced.cli.asking import ask_status, json_option
 from paced.context import ContextError, audit, fix, ledger, levers, report, share, trial
 from paced.context.probe import Claude
@@ -23,7 +24,9 @@ from paced.words.text import printable
 _binary = click.option(
     "--binary", metavar="PATH", help="The Claude Code to measure. Default: `claude` on PATH."
 )
-_levers = click.argument("words", metavar="LEVER...", nargs=-1, required=True)
+_levers = click.argument(
+    "words", metavar="LEVER...", nargs=-1, required=True, shell_complete=completing.levers
+)
 
 
 class _Group(click.Group):
@@ -38,7 +41,8 @@ class _Group(click.Group):
 def command() -> None:
     """Measure and trim the context sent with every request.
 
-    Run it in the folder where you start Claude Code. It sends no model request.
+    Run it in the folder where you start Claude Code. It sends no model request. A lever is a setting that
+    takes something out of the context.
     """
 
 
@@ -72,7 +76,7 @@ def _audit(tools: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 @command.command("levers")
 @json_option
 def _catalogue(as_json: bool) -> None:
-    """List the ways to trim it, and those that do not work."""
+    """List the levers, and what each costs you."""
     if as_json:
         _print_json({}, levers=levers.catalogue())
     else:
@@ -110,7 +114,7 @@ def _measure(words: tuple[str, ...], binary: str | None, as_json: bool) -> None:
 def _fix(
     words: tuple[str, ...], scope: str, dry_run: bool, yes: bool, binary: str | None, as_json: bool
 ) -> None:
-    """Apply levers to your own settings for this project, and measure again."""
+    """Apply levers to this project, and measure again."""
     claude, chosen, rates = _claude(binary), _choose(words), _rates()
     path = fix.settings_file(claude.project, scope)
 
@@ -228,5 +232,9 @@ def _print(lines: Iterable[RenderableType], stderr: bool = False) -> None:
     console = Console(stderr=stderr, highlight=False)
     if not console.is_terminal:
         console.width = 160  # for a file or a model, fewer broken lines
-    for line in lines:
-        console.print(line)
+    with console.capture() as drawn:
+        for line in lines:
+            console.print(line)
+    # Tables are padded to their full width, and a model that reads them would pay for the spaces.
+    console.file.write("".join(f"{row.rstrip()}\n" for row in drawn.get().splitlines()))
+    console.file.flush()

@@ -21,6 +21,10 @@ NO_WEEK = "There is no plan yet, since the week has no reading. The next respons
 @json_option
 def command(account: str | None, as_json: bool) -> None:
     """Draw the week: your use and the agents', the line, what you will need and what is spare."""
+    if account is not None:
+        from paced.cli.history import live_account
+
+        account = live_account(ask_status(), account)
     found = ask("plan", account=account)
     if as_json:
         click.echo(json.dumps(found))

@@ -103,7 +103,9 @@ def command(context: click.Context, in_full: bool, as_json: bool) -> None:
     "--from", "file", type=click.File("rb"), help="Add a job for each list item or line. - is stdin."
 )
 @json_option
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.argument(
+    "words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED, shell_complete=completing.files
+)
 def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
     """Add a job, or one for each task in a file.
 

@@ -115,7 +115,9 @@ def _until(text: str) -> str:
 )
 @click.option("--cancel", metavar="JOB", shell_complete=completing.jobs, help="End a job.")
 @json_option
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.argument(
+    "words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED, shell_complete=completing.files
+)
 def command(words: tuple[str, ...], cancel: str | None, **options: Any) -> None:
     """Govern one command, such as `claude -p ...`, with or without `paced setup`.
 

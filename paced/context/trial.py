@@ -59,7 +59,6 @@ def _checked(lever: Lever, base: Snapshot) -> Lever:
         "memory": [file.name for file in base.memory_files] if "*" not in argument else None,
     }.get(kind)
     if present is not None and argument not in present:
-        raise ContextError(
-            f"{lever.name}: nothing of that name is loaded here. There is: {', '.join(present) or 'none'}."
-        )
+        others = f". Choose from {', '.join(present)}" if present else ", and nothing else of its kind"
+        raise ContextError(f"{lever.name}: nothing of that name is loaded here{others}.")
     return lever

@@ -77,7 +77,7 @@ class Sources:
             config = config_file.load()
         except ConfigError as error:
             if str(error) != self.config_error:
-                log.error("config.rejected", problem=f"{error}. Keeping the previous settings.")
+                log.error("config.rejected", problem=f"Keeping the previous settings. {error}")
             self.config_error = str(error)
             if not self._has_read_config:
                 self._stored.config = config_file.completed(self._stored.config)

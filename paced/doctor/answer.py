@@ -110,7 +110,8 @@ def check_sessions(status: Status) -> Finding:
         return warning(
             f"The mod cannot see response headers in these sessions: {', '.join(unseeing)}. So paced cannot see a "
             "model's own week, paid credits, what a refusal names or the service's clock, and it sends no checks.",
-            "Update Claude Code. An organisation's policy can also hide them. Everything else works.",
+            "Update Claude Code, unless paced has just been upgraded: then the session's next reply clears this. "
+            "An organisation's policy can also hide them. Everything else works.",
         )
     outside = sum(not session.subscription for session in live)
     return ok(

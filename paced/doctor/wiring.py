@@ -59,7 +59,8 @@ def check_status_line(status: Status) -> Finding:
             f'Add "refreshInterval": {status_line.REFRESH_INTERVAL_S} to it in {file}.',
         )
     return ok(
-        f"{file} runs the bridge" + ("." if status_line.feeds_paced(data) else ", through another tool.")
+        f"The statusLine in {file} feeds paced"
+        + ("." if status_line.feeds_paced(data) else ", through another tool.")
     )
 
 

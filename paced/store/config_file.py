@@ -17,7 +17,10 @@ def _table() -> dict[str, Any]:
     raw = files.read(paths.config_file())[0]
     import tomllib  # slow to import, and many users have no such file
 
-    return tomllib.loads(raw.decode("utf-8-sig"))
+    try:
+        return tomllib.loads(raw.decode("utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f'{error}; write each setting once, as key = 15 or key = "text"') from None
 
 
 def completed(stored: Config) -> Config:

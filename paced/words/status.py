@@ -12,15 +12,15 @@ LABEL_COLUMNS = 24
 
 
 def render(status: Status, zone: str | None, own_session: str | None = None) -> str:
-    lines = [line for account in status.accounts for line in _account(status, account, zone)]
+    lines = [line for account in status.accounts for line in ("", *_account(status, account, zone))][1:]
     lines = lines or [
         "Usage is unknown: no window has a reading. The next response in any session brings one."
     ]
     lines += [status.source_note[0].upper() + status.source_note[1:] + "."] if status.source_note else []
     if status.daemon and status.daemon.config_error:
-        lines.append(f"{status.daemon.config_error}. Keeping the previous settings.")
+        lines.append(f"Keeping the previous settings. {status.daemon.config_error}")
     if status.hold_all:
-        lines.append("Every session is held by `paced hold`; `paced release --all` lifts it.")
+        lines.append("Every session is held by `paced hold`; `paced release` lifts it.")
     shown = [session for session in status.sessions if session.state != "ended"]
     if shown:
         lines += ["", *_sessions(status, shown, zone, own_session)]

@@ -115,6 +115,11 @@ def test_a_missing_binary_is_named(project):
     assert "nowhere/claude is not an executable" in project.run("audit", "--binary", "nowhere/claude").stderr
 
 
+def test_no_line_is_padded(project):
+    lines = project.run("audit", "--tool", "Read").stdout.splitlines()
+    assert len(lines) > 5 and lines == [line.rstrip() for line in lines]
+
+
 def test_names_stay_text_in_the_terminal(project):
     assert "/p/[red]CLAUDE.md" in project.run("audit", "--tool", "Read").stdout
 

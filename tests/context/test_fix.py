@@ -73,7 +73,7 @@ def test_a_fix_shows_the_diff_asks_and_keeps_the_rest_of_the_file(project):
         (["Monitor", "--yes"], "", "saves nothing here"),
         (["Bash(rm:*)", "--yes"], "", "blocks without saving"),
         (["system-prompt", "--yes"], "", "no setting"),
-        (["Workflow", "skill:typo", "--yes"], "", "There is: demo"),
+        (["Workflow", "skill:typo", "--yes"], "", "Choose from demo"),
         (["deny:", "--yes"], "", "There is no lever"),
     ],
 )

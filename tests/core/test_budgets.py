@@ -61,6 +61,12 @@ def test_an_ambiguous_budget_gets_the_forms(text):
         budget_spec.parse(text)
 
 
+@pytest.mark.parametrize("left", ["", "--", "0", ".50"])
+def test_what_a_shell_leaves_of_an_unquoted_dollar_amount_is_told_to_quote_it(left):
+    with pytest.raises(ValueError, match="quote a dollar sign"):
+        budget_spec.parse(left)
+
+
 def test_the_task_after_a_budget_stays_as_it_was_typed():
     assert budget_spec.split("$3 Fix 2 bugs\nin ｆull ²") == (BudgetSpec(None, 3), "Fix 2 bugs\nin ｆull ²")
     assert budget_spec.split("5h limit the retries")[1] == "limit the retries"

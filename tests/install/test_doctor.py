@@ -78,6 +78,7 @@ STATE = ".local/state/paced"
         (write(".local/share/paced/plugin/hooks/old.ts", ""), "plugin", "broken", "paced setup"),
         (lambda machine: machine.program("claude", "echo 2.1.287"), "claude code", "warning", "2.1.288"),
         (write(".config/paced/config.toml", "reserve_pct = 140"), "config", "broken", "reserve_pct is 140"),
+        (write(".config/paced/config.toml", "work_hours = Mon"), "config", "broken", 'key = "text"'),
         (write(f"{STATE}/state.json", '{"form'), "state file", "broken", "damaged"),
         (write(f"{STATE}/state.json", {"format": 99}), "state file", "broken", "Upgrade paced"),
         (write(f"{STATE}/client-fault.txt", "hook: KeyError\n"), "faults", "warning", "KeyError"),

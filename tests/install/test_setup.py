@@ -131,7 +131,7 @@ def test_a_command_that_the_user_made_portable_and_gave_flags_is_still_paceds(ma
     command = f"{home}/.local/share/paced/bin/paced-client bridge --number --width 80"
     machine.write_settings({"statusLine": {"type": "command", "command": command, "refreshInterval": 30}})
     assert "already set up" in setup(machine).stdout
-    assert "runs the bridge" in machine.run("paced", "doctor").stdout
+    assert "settings.json feeds paced" in machine.run("paced", "doctor").stdout
     uninstall(machine)
     assert machine.read_settings() == {}
 

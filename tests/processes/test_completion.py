@@ -28,7 +28,15 @@ def test_tab_completes_commands_options_and_choices(home):
     assert offered(home, "paced release --sp") == ["--spend"]
     assert offered(home, "paced queue add --priority b") == ["background"]
     assert offered(home, "paced release ") == offered(home, "paced queue logs ") == []
+    assert offered(home, "paced context fix git") == ["git-instructions"]
     assert not home.folder.exists()
+
+
+@pytest.mark.parametrize("line", ["paced run -- ./x", "paced queue add -- ./x"])
+def test_the_words_of_a_command_to_run_are_left_to_the_shells_paths(home, line):
+    asked = {"_PACED_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    answer = home.spawn([f"{sysconfig.get_path('scripts')}/paced"], **asked)
+    assert (answer.wait(), answer.stdout) == (0, "file,./x\n")
 
 
 def test_tab_completes_sessions_pools_and_jobs_but_no_word_that_a_shell_would_read(served):

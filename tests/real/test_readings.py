@@ -53,6 +53,8 @@ def test_accounts_are_shown_by_their_names(lab):
     assert "Account work" in lab.run(["paced", "status"]).stdout
     assert [each["account_name"] for each in status(lab)["sessions"]] == ["work"]
     assert "Five-hour 3%" in lab.run(["paced", "top", "--account", "work"]).stdout
+    planned = lab.run(["paced", "plan", "--account", "work", "--json"]).json()["account"]
+    assert [each["name"] for each in status(lab)["accounts"] if each["id"] == planned] == ["work"]
 
 
 def test_a_project_on_an_api_key_helper_runs_beside_a_full_subscription(lab):

@@ -32,7 +32,9 @@ def touch(m: Moment, caller: Caller) -> Session:
     old = session.caller
     merged = replace(
         caller,
-        headless=caller.headless and not session.orders.has_person,
+        headless=caller.headless
+        and not session.orders.has_person
+        and (bool(caller.traits) or "interrupt" not in old.traits),
         api_key=caller.api_key or (old.api_key and bool(old.traits) and not caller.traits),
         pid=caller.pid or old.pid,
         traits=caller.traits or old.traits,

@@ -69,3 +69,10 @@ def test_a_run_that_a_left_session_waits_for_has_that_sessions_line():
         True,
         False,
     )
+
+
+def test_a_background_session_that_a_headless_run_started_has_no_person():
+    desk, about = Desk(), {"session": "A", "traits": ["interrupt"]}
+    desk.call("prompt", HEADLESS, origin="composer", **about)
+    desk.push("A", env=HEADLESS)
+    assert (desk.session("A")["priority"], desk.session("A")["headless"]) == ("background", False)

@@ -38,16 +38,18 @@ def test_a_loop_of_errands_stops_short_of_draining_the_reserve(lab):
     assert sessions_in(lab, "stopped") == []
 
 
-@pytest.mark.parametrize("through", ["Stop", "UserPromptSubmit", "Bash"])
+@pytest.mark.parametrize("through", ["SessionStart", "Stop", "UserPromptSubmit", "Bash", "!"])
 def test_a_claude_that_the_persons_session_waits_for_is_answered(lab, through):
     command = child(work(lab, 4, "inner"))
-    if through != "Bash":
+    if through not in ("Bash", "!"):
         once = f'[ -n "$INNER" ] || INNER=1 {command} >/dev/null'
         lab.settings(hooks={through: [{"hooks": [{"type": "command", "command": once}]}]})
-    set_up(lab)
-    assert lab.headless("hello", env={"PACED_PRIORITY": "foreground", "INNER": 1}).wait() == 0
-    lab.account.five_hour.used_pct = 92
-    lab.terminal().type(lab.mock.script("outer", [Step(tools=[bash(command)] if through == "Bash" else ())]))
+    set_up(lab).account.five_hour.used_pct = 92
+    terminal = lab.terminal()
+    if through == "!":
+        terminal.key("!")
+    outer = lab.mock.script("outer", [Step(tools=[bash(command)] if through == "Bash" else ())])
+    terminal.type(command if through == "!" else outer)
     wait_until(lambda: lab.mock.find(script="inner", step=4), "the inner run's last request")
 
 
@@ -129,6 +131,17 @@ def test_a_run_that_a_session_starts_shares_its_budget(lab):
     outer = lab.mock.script("outer", [Step(tools=[bash(child(work(lab, 30)))])] * 3)
     assert lab.headless(outer, env={"PACED_BUDGET": "$0.10"}).wait() != 0
     assert 0.07 <= spent_usd(lab) <= 0.10
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("-p", "--bg"), ("--bg", "-p")])
+def test_a_budget_is_shared_into_and_out_of_a_background_session(lab, outer, inner):
+    set_up(lab)
+    command = f"CLAUDE_CODE_OAUTH_TOKEN={TOKEN} claude {inner} {work(lab, 30)} </dev/null"
+    prompt = lab.mock.script("outer", [Step(tools=[bash(command)])])
+    lab.start(["claude", outer, prompt], env={"PACED_BUDGET": "$0.05"})
+    wait_until(lambda: sessions_in(lab, "stopped"), "a stop")
+    assert lab.mock.find(script="work")
+    assert sum(each.cost_usd for each in lab.mock.requests if each.script) <= 0.05
 
 
 @pytest.mark.parametrize("again", [None, "$0.05"])

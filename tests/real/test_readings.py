@@ -178,9 +178,8 @@ def test_background_work_falls_onto_credits_only_if_it_is_allowed_to(lab, week, 
 
 
 def test_fast_mode_is_told_and_not_held(lab):
-
-    set_up(lab)
     lab.account.paid_credits = True
+    prime(set_up(lab), 95)
     run = lab.headless(work(lab, 2), *FAST_MODE_ARGS)
     assert run.wait() == 0 and run.stderr.count("In fast mode") == 1
 

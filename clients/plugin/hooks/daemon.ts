@@ -56,6 +56,7 @@ async function describeCaller(host: Host, found: Link) {
     ...(service.seesHeaders ? ['headers'] : []),
     ...(session.isTerminal ? ['interrupt'] : []),
     ...(found.terminal ? ['terminal'] : []),
+    ...(found.wantsFast ? ['fast'] : []),
   ]
   return { env: found.env, session: id, usage, traits, parent: earlierId ?? found.parent }
 }

@@ -3,6 +3,7 @@
 import type { EngineInterface, On } from 'claude-code'
 
 import type { CommandAnswer } from './answers'
+import { noteBusy, noteDispatched } from './children'
 import { call, tell } from './daemon'
 import { restoreCeiling } from './hold'
 import { type Host, runClient } from './host'
@@ -29,6 +30,17 @@ export function registerGate(on: On) {
     return next(e)
   })
 
+  on('classic.SessionStart', async ($, e, next) => {
+    const host = hostOf($)
+    if ((await host.childEnv()).CLAUDE_CODE_SESSION_ATTENDED === '0') return next(e)
+    await noteBusy(host, 'hooks', true)
+    try {
+      return await next(e)
+    } finally {
+      void noteBusy(host, 'hooks', false)
+    }
+  })
+
   on('prompt.submit', async ($, e, next) => {
     const told = await tell(hostOf($), 'prompt', { origin: e.origin.kind })
     if (told?.note) $.ui.log(told.note)
@@ -44,7 +56,10 @@ export function registerGate(on: On) {
 
   // A pattern, because naming an event that an older Claude Code lacks keeps the whole module from loading there.
   on('session.*', { status: /./ }, ($, e, next) => {
-    if (next.is('session.state', e)) noteDialog(e.status === 'waiting')
+    if (next.is('session.state', e)) {
+      noteDialog(e.status === 'waiting')
+      void noteBusy(hostOf($), 'state', e.status !== 'idle')
+    }
     return next(e)
   })
 
@@ -63,6 +78,7 @@ export function registerGate(on: On) {
   // Not `tool.call`: a tool starts while its reply is still streaming, before the report that brings the advice.
   on('classic.PostToolBatch', async ($, e, next) => {
     const result = await next(e)
+    await noteDispatched(hostOf($), e.tool_calls)
     const advice = await afterTools(hostOf($), e.agent_id ?? 'main')
     return advice ? { ...result, additionalContext: [...(result.additionalContext ?? []), advice] } : result
   })
@@ -126,7 +142,7 @@ function hostOf($: EngineInterface): Host {
     root: $.plugin.root,
     id: () => $.session.id(),
     usage: () => $.session.usage(),
-    setting: key => $.settings.read({ key }).catch(() => undefined),
+    setting: (key, source) => $.settings.read({ key, source }).catch(() => undefined),
     fetch: (url, init) => $.http.fetch(url, init),
     run: (argv, options) => $.process.run(argv, options),
     childEnv: () => childEnv($),

@@ -9,6 +9,7 @@ export type Link = {
   env: Record<string, string>
   terminal: boolean
   has_strays: boolean
+  wantsFast?: boolean
   parent?: string // the session that started this one
 }
 
@@ -31,9 +32,11 @@ async function hello(host: Host) {
 /** Add what only the mod can find out about its own session. */
 async function settle(host: Host, found: Link) {
   if (typeof (await host.setting('apiKeyHelper')) === 'string') found.env.ANTHROPIC_API_KEY = '1'
+  found.wantsFast = (await host.setting('fastMode', 'flag')) === true // only this gives a headless run fast mode
+  const isJob = found.env.CLAUDE_JOB_DIR && session.isTerminal // a `claude -p` inside one only inherits the variable
   // A session's own id is set only for its children, so this is the id of a session that started it.
-  if (!found.env.CLAUDE_JOB_DIR) found.parent = await host.variables.outerSession.get()
-  if (!found.has_strays) return found
+  if (!isJob) found.parent = await host.variables.outerSession.get()
+  if (!(isJob && found.has_strays)) return found
   // Claude Code's background service gives every session the variables of the command that first started it.
   const meant = Object.keys((await host.setting('env')) ?? {})
   for (const key of Object.keys(STRAYS) as (keyof typeof STRAYS)[]) {

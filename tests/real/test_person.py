@@ -1,5 +1,6 @@
 """paced is never in the person's way, on any host."""
 
+import re
 import shlex
 import time
 
@@ -160,3 +161,24 @@ def test_a_background_sessions_budget_reaches_no_later_one(lab):
     lab.run(["claude", "--bg", work(lab, 12, "second")])
     wait_until(lambda: lab.mock.find(script="second", step=12), "the second to finish")
     assert sum(each["budget"] is not None for each in status(lab)["sessions"]) == 1
+
+
+def test_pools_with_long_names_stay_apart_and_a_job_reports_its_own_spend(lab):
+    set_up(lab)
+    first, second = ("p" * 70 + end for end in "ab")
+    said = []
+    for pool in (first, second, first):
+        run = lab.headless(work(lab, 1), env={"PACED_POOL": pool, "PACED_BUDGET": "$100"})
+        assert run.wait() == 0
+        said += re.findall(r"Spent (\S+)\. Its pool has spent (\S+) of", run.stderr)
+    assert said == [("$0.013", "$0.013"), ("$0.013", "$0.013"), ("$0.013", "$0.026")]
+    # Nothing has been learned yet of what a dollar is in points, so no guess about the windows sets the tier.
+    assert all("| tier HIGH" in each.text for each in lab.mock.find(script="work", step=1))
+
+
+def test_a_hold_by_hand_outlasts_the_longest_wait(lab):
+    set_up(lab, "max_wait_s = 0").run(["paced", "hold"])
+    run = lab.headless(work(lab, 0))
+    wait_until(lambda: "Held until released" in run.stderr, "the notice")
+    lab.run(["paced", "release"])
+    assert run.wait() == 0

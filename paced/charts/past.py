@@ -26,7 +26,7 @@ _WINDOWS: dict[str | None, str] = {
 }
 _REASONS: dict[Reason, str] = {
     "queue": "waiting its turn",
-    "reserve": "{window} reserve reached",
+    "reserve": "to keep the {window} reserve",
     "pace": "the plan",
     "limit": "{window} window full",
     "retry": "refused by the provider",

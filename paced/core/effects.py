@@ -17,6 +17,7 @@ Reason = Literal[
     "no_pool",  # the session names a pool that does not exist
     "no_meter",  # it has a budget that cannot be read or enforced
 ]
+ShortOf = Literal["request", "lease", "credits"]  # what is in the way, besides the line or the limit
 
 
 class Sampled(Struct, frozen=True):
@@ -49,6 +50,7 @@ class HoldBegan(Struct, frozen=True):
     reason: Reason
     window: WindowName | None
     until_at: float | None
+    short_of: ShortOf | None = None
 
 
 class HoldEnded(Struct, frozen=True):

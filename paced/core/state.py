@@ -3,12 +3,10 @@
 Each record names the one module that writes it. `paced.store.formats` says which fields reach the disk.
 """
 
-from typing import Literal
-
 from msgspec import Struct, field
 
 from paced.core.config import Config, Priority
-from paced.core.effects import Effect, Reason
+from paced.core.effects import Effect, Reason, ShortOf
 from paced.core.events import BudgetSpec, Caller, Load, Payer, Route, Snapshot, Tokens
 from paced.core.windows import Window, WindowName
 
@@ -24,9 +22,7 @@ class Hold(Struct, frozen=True):
     until_at: float | None = None
     budget: str | None = None
     request_usd: float | None = None  # the request that did not fit in that budget
-    short_of: Literal["request", "lease", "credits"] | None = (
-        None  # what is in the way, besides the line or the limit
-    )
+    short_of: ShortOf | None = None
 
     def is_like(self, other: "Hold | None") -> bool:
         return other is not None and (self.reason, self.window) == (other.reason, other.window)
@@ -299,6 +295,7 @@ class Price(Struct, frozen=True):
     margin: float = 0.0  # what it rarely exceeds that by
     rebuild: float = 0.0  # what it would cost more if its cache turned out to be cold
     is_cold: bool = False  # its cache has expired, and `expected` includes writing it again
+    least: float = 0.0  # what it counts for while it is out, in case its agent is unlike the account's others
 
 
 class Ticket(Struct):

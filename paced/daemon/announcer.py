@@ -106,8 +106,8 @@ def _notice(m: Moment, effect: fx.Effect, seq: int) -> Notice | None:
     match effect:
         case fx.VerdictChanged(at, account, verdict):
             return Notice(seq, at, "verdict", f"The verdict is now {verdict}.", account, detail=verdict)
-        case fx.HoldBegan(at, account, session, reason, window, until_at):
-            speaker, hold = Speaker(m, os.environ), Hold(reason, window, None, until_at)
+        case fx.HoldBegan(at, account, session, reason, window, until_at, short_of):
+            speaker, hold = Speaker(m, os.environ), Hold(reason, window, None, until_at, short_of=short_of)
             text = f"Session {session[:8]} is held {speaker.until(hold)}: {speaker.why(hold)}."
             return Notice(seq, at, "hold", text, account, session, window, reason, until_at)
         case fx.JobNews(at, job, detail, text, session):

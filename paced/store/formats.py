@@ -301,6 +301,7 @@ class Price(Struct, array_like=True):
     margin: float
     rebuild: float
     is_cold: bool
+    least: float = 0.0
 
 
 class Ticket(Struct, omit_defaults=True):

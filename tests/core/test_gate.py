@@ -82,7 +82,9 @@ def test_idle_work_behind_the_pace_line_still_keeps_the_reserve():
 
 
 def test_requests_that_ask_together_are_counted_together():
-    gate = at(87)
+    gate = at(83)
+    for number, name in enumerate("abcdefghijklmnop", 1):
+        gate.work(name, 83 + number // 4, 20)
     answers = gate.ask_all(*"abcdefghijklmnop")
     assert 4 <= answers.count("go") <= 11  # three points, at a quarter each and a margin
     assert set(answers) == {"go", "queue"}
@@ -286,6 +288,24 @@ def test_after_a_reset_nothing_queues():
 def test_a_model_that_has_not_been_seen_starts_slowly():
     gate = at(70)
     assert 2 <= [gate.ask(name, model="new") for name in THIRTY].count("go") <= 9
+
+
+@pytest.mark.parametrize("agents", [THIRTY, [f"boss/{name}" for name in THIRTY]], ids=["runs", "subagents"])
+def test_dear_agents_that_follow_cheap_ones_on_a_known_model_land_at_the_line(agents):
+    gate, sent = at(70), 0
+    while "go" in gate.ask_all(*agents):
+        gate.report(
+            next(name for name in agents if name in gate.collected), 70 + sent, 20, usd=0.4
+        )  # a point
+        sent += 1
+    assert 86 <= 70 + sent <= 91
+
+
+def test_agents_that_have_shown_themselves_cheap_do_not_queue():
+    gate = at(62)
+    for number, name in enumerate(THIRTY):
+        gate.work(name, 62 + number // 4, 20)
+    assert set(gate.ask_all(*THIRTY)) == {"go"}
 
 
 def test_with_only_a_week_a_new_fleet_allows_for_a_small_allowance():

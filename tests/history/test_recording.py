@@ -51,7 +51,7 @@ def test_a_hold_is_kept_with_its_reason_and_its_end(home):
     (hold,) = home.json("history")["window"]["holds"]
     assert (hold["session"], hold["reason"], hold["window"]) == ("worker", "reserve", "five_hour")
     assert hold["began_at"] <= hold["ended_at"] < hold["until_at"]
-    assert "five-hour reserve reached" in home.run("history").stdout
+    assert "to keep the five-hour reserve" in home.run("history").stdout
 
 
 def test_a_stop_is_listed_only_under_the_account_that_it_was_for(home):

@@ -199,6 +199,14 @@ def test_watch_waits_for_news_without_holding_up_its_connection(served):
     assert served.call("watch", after=news["cursor"], wait_s=0.1)["notices"] == []
 
 
+def test_the_notice_of_a_hold_on_an_estimate_does_not_claim_that_the_reserve_is_reached(served):
+    served.feed(81)
+    cursor, usage = served.call("watch")["cursor"], {"context": {"tokens": 2_000_000}}
+    served.call("admit", {"PACED_PRIORITY": "background"}, session="s", request="r", usage=usage)
+    (held,) = [each for each in served.call("watch", after=cursor)["notices"] if each["kind"] == "hold"]
+    assert "the next request would not fit" in held["text"]
+
+
 def test_a_held_request_is_answered_over_http_when_it_is_released(served):
     served.call("hold", all=True)
     asking = {"session": "worker", "request": "r1", "env": served.env}

@@ -9,6 +9,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from paced.core import sessions
+from paced.core.effects import ShortOf
 from paced.core.events import NO_TOKENS
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
@@ -55,6 +56,7 @@ class _Flights(Struct):
     count: int = 0
     hooks: int = 0
     expected: float = 0.0
+    least: float = 0.0
     variance: float = 0.0
 
 
@@ -82,6 +84,7 @@ class Headroom:
             flights, price = by_model[ticket.model], ticket.price
             flights.count += 1
             flights.expected += price.expected
+            flights.least += price.least
             flights.variance += price.margin * price.margin
             if ticket.route == "hook":
                 flights.hooks += 1
@@ -125,9 +128,8 @@ class Headroom:
                 if model not in known.covariance and flights.count > flights.hooks:
                     guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * (flights.expected + landed_weight))
                 least_pct = share * HOOK_PCT * flights.hooks + guess_pct / (1 + known.shown.get(model, 0.0))
-                total_pct += (
-                    max(least_pct, caution * rate * (flights.expected + landed_weight)) - rate * landed_weight
-                )
+                upper = max(caution * (flights.expected + landed_weight), flights.least + landed_weight)
+                total_pct += max(least_pct, rate * upper) - rate * landed_weight
                 variance += rate**2 * flights.variance
         return total_pct + math.sqrt(variance)
 
@@ -176,8 +178,8 @@ class Headroom:
         fixed_pct = line.fixed_pct(m, claim, window)
         if room.line_pct < wanted_pct <= fixed_pct:
             return Hold("pace", window.name, window.used_pct, until_at)
-        short_of = "request" if window.used_pct < fixed_pct else None
-        return Hold("reserve", window.name, window.used_pct, until_at, short_of=short_of)  # type: ignore[arg-type]
+        short_of: ShortOf | None = "request" if window.used_pct < fixed_pct else None
+        return Hold("reserve", window.name, window.used_pct, until_at, short_of=short_of)
 
     def next_hold(self, room: Room, claim: Claim) -> Hold:
         """The hold that work will meet when it has used this room up."""

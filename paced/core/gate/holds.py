@@ -106,4 +106,8 @@ def note(m: Moment, session: Session, agent: str, hold: Hold | None) -> None:
     if after:
         account = accounts.find(m, session.caller)
         account_id = account.id if account else None
-        m.effects.append(HoldBegan(m.now, account_id, session.id, after.reason, after.window, after.until_at))
+        m.effects.append(
+            HoldBegan(
+                m.now, account_id, session.id, after.reason, after.window, after.until_at, after.short_of
+            )
+        )

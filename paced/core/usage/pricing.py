@@ -11,6 +11,9 @@ FIRST_WORK = Tokens(output=400, written=2000, cached=40_000)  # until the accoun
 FIRST_OPENING = Tokens(output=300, written=15_000)
 FIRST_AGENT_PCT = 2.0  # five-hour points for an agent's whole life, until three have finished
 LEARNED_AGENTS = 3
+NEW_AGENT_PCT = (
+    1.0  # five-hour points for a request in flight, until its agent has shown that its own cost less
+)
 OWN_SHARE = 0.4  # of the estimate comes from the agent's own last requests, and the rest from the account's
 MEMORY = 100  # requests
 UPPER_QUANTILE = 0.96
@@ -26,9 +29,12 @@ def estimate(m: Moment, account: Account, agent: Agent, ticket: Ticket) -> Price
     if ticket.route == "hook":  # it knows nothing of the request that will follow its tool
         mean = usual.requests.load.get(ticket.model)
         return Price(rates.weigh(known, mean) / mean.requests if mean else 0.0)
+    least = NEW_AGENT_PCT / rates.per_token(known, FIVE_HOUR, ticket.model)
+    if own := agent.load.get(ticket.model):
+        least = min(least, rates.weigh(known, own) / own.requests)
     if ticket.opening:
         expected = rates.weigh(known, usual.opening or FIRST_OPENING)
-        return Price(expected, (usual.upper_ratio - 1) * expected)
+        return Price(expected, (usual.upper_ratio - 1) * expected, least=least)
     work = usual.work or usual.opening or FIRST_WORK
     work = _towards(work, agent.work or work, OWN_SHARE)
     # Real requests read all of their context from the cache, so the agent's own reads say the most.
@@ -37,8 +43,8 @@ def estimate(m: Moment, account: Account, agent: Agent, ticket: Ticket) -> Price
     rebuild = max(0.0, rates.weigh(known, Tokens(written=ticket.context_tokens, cached=-cached)))
     margin = (usual.upper_ratio - 1) * warm
     if m.now > ticket.cold_at:
-        return Price(warm + rebuild, margin, is_cold=True)
-    return Price(warm, margin, rebuild)
+        return Price(warm + rebuild, margin, is_cold=True, least=least)
+    return Price(warm, margin, rebuild, least=least)
 
 
 def rare_overrun(account: Account) -> float:

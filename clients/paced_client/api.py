@@ -5,7 +5,7 @@ import sys
 
 from paced_client import paths
 from paced_client.wire import PacedError as PacedError
-from paced_client.wire import ask_daemon as ask_daemon
+from paced_client.wire import ask_daemon
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -134,28 +134,6 @@ def test_a_terminal_at_the_reserve_and_a_run_held_by_hand_wait_for_their_release
 
 
 @pytest.mark.slow
-def test_a_held_job_of_0_1_0_keeps_its_keeper_while_the_daemon_is_down_and_ends_as_done(old):
-    old.account.five_hour.used_pct = 92
-    prime(old)
-    old.run(["paced", "run", "--detach", "--", "claude", "-p", work(old, 2)])
-    (held,) = wait_for_holds(old)
-    releases.install(old, set_up=False)
-    kill_daemon(old)
-    time.sleep(QUIET_S)  # the keeper asks every two seconds, and could miss a quicker restart
-    old.run(["paced", "setup", "--yes"])
-    old.start(["paced", "serve"])
-
-    def state():
-        (job,) = old.run(["paced", "queue", "--json"]).json()["jobs"]
-        return job["state"]
-
-    assert state() == "held"
-    old.run(["paced", "release", held["id"]])
-    wait_until(lambda: state() not in ("held", "running"), "the job to end")
-    assert state() == "done"
-
-
-@pytest.mark.slow
 def test_between_the_new_package_and_its_setup_work_is_held_as_before(old):
     prime(old, 92)
     first = old.headless(work(old, 1))

@@ -26,7 +26,7 @@ USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
 STREAMED_TIMES = 2.5
 RATE_DEVIATIONS = 1.2
 TAIL = 1.6  # the cushion, in rare overruns
-CUSHION_PCT, MORE_CUSHION_PCT = 3.5, 1.5  # its most, and what measured overruns can add to that
+CUSHION_PCT, MOST_CUSHION_PCT = 2.7, 5.0  # its most with no overrun measured, and with any
 FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
 LEASED = "leased"  # the name of a pass to the room that is leased to others
 
@@ -161,9 +161,8 @@ class Headroom:
         rare_pct = rate * TAIL * pricing.rare_overrun(self.account)
         cushion_pct = rate * price.expected + max(rate * price.rebuild, rare_pct)
         lost_pct = upper_pct + rate * price.rebuild - (99 - room.line_pct)
-        need_pct = max(
-            1e-6, upper_pct, min(cushion_pct, CUSHION_PCT + min(rare_pct, MORE_CUSHION_PCT)), lost_pct
-        )
+        cushion_pct = min(cushion_pct, CUSHION_PCT + 1.5 * rare_pct, MOST_CUSHION_PCT)
+        need_pct = max(1e-6, upper_pct, cushion_pct, lost_pct)
         return min(need_pct, max(FRESH_PCT, line.fixed_pct(self.m, claim, room.window) - FRESH_PCT))
 
     def hold(self, room: Room, claim: Claim, need_pct: float = 0.0) -> Hold:

@@ -88,6 +88,7 @@ class HoldView(Struct):
     until_at: float | None
     why: str
     way_out: str | None = None  # of a session's hold, from a shell
+    waits_for_reset: bool = False  # of a session's hold: it uses up one of a job's resumes
 
 
 class BudgetView(Struct):
@@ -336,9 +337,8 @@ class Notice(Struct):
     account: str | None = None
     session: str | None = None
     window: WindowName | None = None
-    detail: str | None = (
-        None  # the verdict, the reason for a hold or stop, the cause of a reset, or a job's state
-    )
+    # The verdict, the reason for a hold or stop, the cause of a reset, or a job's state.
+    detail: str | None = None
     until_at: float | None = None
     job: str | None = None
 

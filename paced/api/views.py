@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from paced.api import planning
 from paced.claude import payloads
 from paced.core import assess, sessions
-from paced.core.gate import headroom, meter
+from paced.core.gate import headroom, meter, runs
 from paced.core.gate.meter import BudgetReading
 from paced.core.outlook import policy
 from paced.core.outlook.forecast import Forecast
@@ -111,7 +111,8 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
 
 def _hold(speaker: Speaker, session: Session, hold: Hold) -> HoldView:
     way_out = None if session.stop else way_out_by_shell(session, hold)
-    return HoldView(hold.reason, hold.window, hold.until_at, speaker.why_and_cure(session, hold), way_out)
+    why = speaker.why_and_cure(session, hold)
+    return HoldView(hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold))
 
 
 def _session(

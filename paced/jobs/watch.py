@@ -88,7 +88,7 @@ class Watch:
             each for each in outcome.in_state("held", status, self._own) if each[0].seen_at >= self._began_at
         ]
         for session, hold in held:
-            resets_at = hold.until_at if hold.reason in ("reserve", "limit") else None
+            resets_at = hold.until_at if hold.waits_for_reset else None
             if resets_at and runs.is_another_reset(resets_at, self._counted_at, status.now):
                 if job.max_resumes is not None and job.resumes >= job.max_resumes:
                     attended.decline(session.id, self._terms, session.headless)

@@ -170,10 +170,13 @@ class Speaker(Struct, frozen=True):
         parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]
         if hold.until_at and hold.reason != "retry":
             parts.append(f"That lasts {self.until(hold)}.")
+            terms = session.caller.terms
             too_long = hold.until_at - self.m.now > sessions.max_wait_s(self.m, session)
-            chosen = session.caller.terms.at_reserve == "stop" or hold.reason == "budget"
+            chosen = terms.at_reserve == "stop" or hold.reason == "budget"
             if session.caller.headless and too_long and not chosen:
-                parts.append("The wait would be longer than max_wait_s allows.")
+                own_limit = "`--max-wait`" if terms.run else "PACED_MAX_WAIT"
+                limit = "max_wait_s" if terms.max_wait_s is None else own_limit
+                parts.append(f"The wait would be longer than {limit} allows.")
         if session.pause.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")
         if hold.short_of == "credits":

@@ -290,6 +290,28 @@ def test_a_lease_keeps_its_room_from_others_and_its_holder_can_spend_it():
     assert 88.5 <= spend_until_held(desk, "boss", used_pct, "helper") <= 90.25
 
 
+@pytest.mark.parametrize(("leased", "waits_for_reset"), [(5, False), (0, True)])
+def test_waiting_for_a_lease_uses_none_of_a_jobs_resumes(leased, waits_for_reset):
+    desk = at(70)
+    if leased:
+        desk.call("acquire", {"CLAUDE_CODE_SESSION_ID": "boss"}, agents=leased)
+    spend_until_held(desk, "job", 70)
+    assert desk.session("job")["hold"]["waits_for_reset"] == waits_for_reset
+
+
+@pytest.mark.parametrize(
+    ("env", "config", "setting"),
+    [
+        ({}, {"max_wait_s": 60}, "max_wait_s"),
+        ({"PACED_MAX_WAIT": "1m"}, {}, "PACED_MAX_WAIT"),
+        ({"PACED_MAX_WAIT": "1m", "PACED_RUN": "r"}, {}, "`--max-wait`"),
+    ],
+)
+def test_a_stop_names_the_setting_that_cut_the_wait_short(env, config, setting):
+    answer = at(95, **config).ask("job", env=HEADLESS | {"PACED_PRIORITY": "background"} | env)
+    assert f"longer than {setting} allows" in str(answer)
+
+
 def test_the_runs_that_a_script_starts_spend_its_lease():
     desk = at(80)
     desk.work("earlier", 80, 30)

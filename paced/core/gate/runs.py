@@ -59,6 +59,11 @@ def next_reset_at(
     return windows[FIVE_HOUR].resets_at if FIVE_HOUR in windows else None
 
 
+def waits_for_reset(hold: Hold) -> bool:
+    """Whether this hold uses up one of a job's resumes. Waiting for the plan or for a lease does not."""
+    return hold.reason in ("reserve", "limit") and hold.short_of != "lease"
+
+
 def is_another_reset(until_at: float, counted_at: float, now: float) -> bool:
     """Whether this reset has yet to be counted. Sessions that wait for the same one use only one resume."""
     return counted_at <= now < until_at
@@ -70,9 +75,8 @@ class Resume(Struct):
     reset_at: float
     grace_s: float
     responses: int  # how many the session has had
-    wrapping_up: bool = (
-        False  # it was still at work, so its replies before the reset do not cancel the resume
-    )
+    # The session was still at work, so its replies before the reset do not cancel the resume.
+    wrapping_up: bool = False
     noticed_at: float | None = None
 
     def step(self, responses: int, now: float) -> Literal["wait", "resume", "cancel"]:

@@ -16,6 +16,8 @@ SETTLE_S = 20  # worker threads end after ten idle seconds
 IDLE_S = 20
 SESSIONS_A_DAY = 24
 REQUESTS = 20
+# The week's plan holds neither.
+AGENT, PERSON = {"PACED_BUDGET": "$50", "PACED_RESERVE": "10"}, {"PACED_PRIORITY": "foreground"}
 
 
 def measure():
@@ -53,7 +55,7 @@ def _month():
     tracemalloc.start()
     for hour in range(30 * SESSIONS_A_DAY):
         desk.now, desk.costs = START + hour * 3600, {}
-        env = HEADLESS | {"PACED_BUDGET": "$50"} if hour % 6 == 0 else HEADLESS
+        env = HEADLESS | (AGENT if hour % 6 == 0 else PERSON)
         for _ in range(REQUESTS):
             desk.now += 150
             windows = [

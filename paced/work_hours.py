@@ -18,9 +18,8 @@ _HOURS_PART = (
 )
 MAX_HOURS_CHARS = 500
 
-Hours = list[
-    tuple[int, int, int]
-]  # the weekday from Monday, and the minutes of its start and end from midnight
+# Each has the weekday from Monday, and the minutes of its start and end from midnight.
+Hours = list[tuple[int, int, int]]
 
 
 def read(text: str) -> Hours:

@@ -28,9 +28,8 @@ def _completer(
 
         from paced.store.job_record import JobError
 
-        with contextlib.suppress(
-            OSError, api.PacedError, JobError
-        ):  # the command itself will say what is wrong
+        # The command itself will say what is wrong.
+        with contextlib.suppress(OSError, api.PacedError, JobError):
             return [
                 CompletionItem(word, help=printable(about))
                 for word, about in dict(offers()).items()

@@ -125,9 +125,8 @@ def live_account(status: Status, chosen: str) -> str:
 def _names(status: Status) -> dict[str, str]:
     """`status` leaves out an account whose windows have all ended, but the state file still has its name."""
     names = {each.id: each.name for each in status.accounts if each.name}
-    with suppress(
-        OSError, state_file.CorruptError, state_file.NewerFormatError
-    ):  # `status` reports the cause
+    # `paced status` reports the cause.
+    with suppress(OSError, state_file.CorruptError, state_file.NewerFormatError):
         if stored := state_file.load(paths.state_file()):
             return {each.id: each.label for each in stored.state.accounts.values() if each.label} | names
     return names

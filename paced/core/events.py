@@ -132,9 +132,8 @@ class Start(Struct, frozen=True):
     route: Route = "hook"
     cost_usd: float | None = None
     compacted: str | None = None  # the agent that has just lost its history
-    has_loaded: bool = (
-        False  # its mod has, so no earlier request will be reported, even if the pid is the same
-    )
+    # Its mod has just loaded, so no earlier request will be reported, even if the pid is the same.
+    has_loaded: bool = False
 
 
 class End(Struct, frozen=True):

@@ -184,9 +184,8 @@ class Agent(Struct):
     spent_usd: float = 0.0
     load: Load = {}
     reported: str = ""  # its last request
-    busy: bool = (
-        False  # from a prompt or a grant until it asks again or finishes: a hook or tool may be running
-    )
+    # True from a prompt or a grant until it asks again or finishes: a hook or tool may be running.
+    busy: bool = False
     busy_at: float = 0.0
     done_at: float = 0.0  # when it last finished a turn, in a session without the mod
     refusals: int = 0  # in a row

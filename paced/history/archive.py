@@ -148,9 +148,8 @@ class Archive:
             found = rows
         standing_pct = 0.0
         for index, row in enumerate(found):
-            if (
-                standing_pct > row[1] > standing_pct - WELL_BELOW_PCT
-            ):  # a monitor's figure may dip, which is no drop
+            # A monitor's figure may dip, which is no drop.
+            if standing_pct > row[1] > standing_pct - WELL_BELOW_PCT:
                 found[index] = (row[0], standing_pct, *row[2:])
             else:
                 standing_pct = row[1]

@@ -23,9 +23,8 @@ PAYLOAD = (
 @dataclass(frozen=True)
 class Route:
     bridges: int = 0  # how many times the line runs paced's bridge
-    recovered: str | None = (
-        None  # set if the user's line was lost: what shows for it ("" is paced's own line)
-    )
+    # Set if the user's line was lost: what shows for it ("" is paced's own line).
+    recovered: str | None = None
 
 
 def trace(command: str) -> Route:

@@ -17,9 +17,8 @@ from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WEEK_S, Reading
 from paced.simulate.people import MODEL, Person
 from paced.simulate.provider import list_usd
 
-RATIO = (
-    0.116  # weekly points for a five-hour point; a plan with no five-hour window prices the backlog by it too
-)
+# Weekly points for a five-hour point. A plan with no five-hour window prices the backlog by it too.
+RATIO = 0.116
 OPENS_EVERY_S = 600  # a five-hour window starts at its first request, rounded down to this
 AWAY_S, ROOMY_PCT = 3 * 3600, 25.0
 FIXED_LINE_PCT = 90.0

@@ -294,9 +294,8 @@ def test_a_model_that_has_not_been_seen_starts_slowly():
 def test_dear_agents_that_follow_cheap_ones_on_a_known_model_land_at_the_line(agents):
     gate, sent = at(70), 0
     while "go" in gate.ask_all(*agents):
-        gate.report(
-            next(name for name in agents if name in gate.collected), 70 + sent, 20, usd=0.4
-        )  # a point
+        agent = next(name for name in agents if name in gate.collected)
+        gate.report(agent, 70 + sent, 20, usd=0.4)  # a point
         sent += 1
     assert 86 <= 70 + sent <= 91
 

@@ -217,9 +217,8 @@ def test_after_a_week_of_only_background_work_it_runs_at_once_to_the_reserve():
     work_for(week, 7)
     week.spend("fleet")
     assert (week.hold.reason, week.week_pct >= 89) == ("reserve", True)
-    assert (
-        habit.week_pct(week.account.habits["seven_day"]) < 30
-    )  # the agents' week taught nothing of a person
+    # The agents' week taught nothing of a person.
+    assert habit.week_pct(week.account.habits["seven_day"]) < 30
 
 
 @pytest.mark.parametrize("is_elsewhere", [False, True])

@@ -78,9 +78,8 @@ def set_budget(m: Moment, event: SetBudget) -> None:
             raise Refusal(f"there is no pool named {event.pool!r}")
         affected = [each for each in m.state.sessions.values() if each.caller.terms.pool == event.pool]
         for session in affected:
-            session.purse.budget_chosen |= (
-                not event.spec
-            )  # or its environment would open the pool again, full
+            # Otherwise the session's environment would open the pool again, full.
+            session.purse.budget_chosen |= not event.spec
     else:
         session = sessions.named(m, event.session or "")
         if event.spec and (problem := _why_not_metered(session, event.spec)):

@@ -59,9 +59,8 @@ def _may_cross(ticket: Ticket, view: View, account: Account, room: Room) -> bool
     if session.account is None and "probe" in session.caller.traits and not checks.can_check(m, session):
         return not session.pause.grants  # it may well be on another account
     if window.doubts or is_estimate:
-        return (
-            probes.last_at < account.active_at
-        )  # one for each reading, so probes that bring none come to an end
+        # One probe goes for each reading, so probes that bring none come to an end.
+        return probes.last_at < account.active_at
     if window.name == FIVE_HOUR:
         # A hook cannot price one, past the limit it could be billed, and it must not spoil a good landing.
         own_pct = caution * rates.per_token(account.rates, window.name, ticket.model) * ticket.price.expected

@@ -27,10 +27,8 @@ IDLE_SHARE = ((0.0, 2.0), (7.0, 8.0))
 SLOWEST_PCT_PER_H, FASTEST_PCT_PER_H = 0.8, 6.0
 WINDOW_PCT, SPEED_SHARE = 54.0, 0.7
 IDLE_OPEN_H = 0.3  # about how long a five-hour window is open to idle work beyond its first quarter
-BUSY_H, BUSY_UNTIL_S = (
-    0.4,
-    3 * HOUR_S,
-)  # each recent point puts the climb off this long, until this near the top
+# Each point that the person used lately puts the climb off by BUSY_H, until it is this near its top.
+BUSY_H, BUSY_UNTIL_S = 0.4, 3 * HOUR_S
 BACKGROUND_CAUTION, IDLE_CAUTION = 1.0, 1.5  # times the person's usual use
 SWING = 0.5  # of a usual week, kept on top of that. It shrinks with the square root of the time left
 

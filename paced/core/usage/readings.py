@@ -143,9 +143,8 @@ def _put_aside(m: Moment, account: Account, window: Window) -> None:
     kept = {name: each for name, each in account.former.items() if each.is_live(m.now)}
     account.former_at = account.former_at if kept and m.now - account.former_at < levels.GAP_S else m.now
     account.former = kept | {window.name: replace(window, samples=list(window.samples), doubts=0)}
-    if (
-        window.name == SEVEN_DAY
-    ):  # its models' weeks went with it, and only work on those models could show that
+    if window.name == SEVEN_DAY:
+        # Its models' weeks went with it, and only work on those models could show that.
         account.rejections = {
             name: each for name, each in account.rejections.items() if not KINDS[name].models
         }

@@ -7,9 +7,8 @@ import time
 import tracemalloc
 from pathlib import Path
 
-import msgspec
-
 from benchmarks.scratch import daemon, status_payload
+from paced.store import state_file
 from tests.core.desk import HEADLESS, START, Desk
 
 SETTLE_S = 20  # worker threads end after ten idle seconds
@@ -69,7 +68,7 @@ def _month():
         desk.effects.clear()
         if hour // SESSIONS_A_DAY in (13, 27):  # the same point of the week
             sizes[hour // SESSIONS_A_DAY] = (
-                len(msgspec.json.encode(desk.state)),
+                len(state_file.encode(state_file.Stored(state=desk.state))),
                 tracemalloc.get_traced_memory()[0],
             )
     tracemalloc.stop()

@@ -1,11 +1,18 @@
 """Fixtures for the real Claude Code, which any test may ask for."""
 
+import signal
+
 import pytest
 
 from tests.harness import Lab, claude
 from tests.harness.guest import Guest
 
 LABS = ("lab", "lab_before_mods")
+
+# A shell's `&` and nohup make the tests ignore these. A child inherits that, but it does not inherit a handler.
+for ignorable in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(ignorable) == signal.SIG_IGN:
+        signal.signal(ignorable, lambda *_: None)
 
 
 @pytest.fixture

@@ -1,19 +1,17 @@
 """Which queued job may start, and what the person is told of jobs."""
 
-import itertools
 import random
-from collections import defaultdict
 
 import pytest
 
+from benchmarks import backlog as benchmark
 from paced.core.effects import Stopped
 from paced.core.events import Tokens
 from paced.core.gate import starts
 from paced.core.state import Rates
 from paced.core.usage import rates
 from paced.simulate import people, weeks, workload
-from paced.simulate.scenario import Scenario, fleets
-from tests.core.backlog_world import BacklogWorld, Runner
+from tests.core.backlog_world import Runner
 from tests.core.desk import HEADLESS, START, Desk, R
 from tests.test_simulation import WORKLOADS
 
@@ -157,33 +155,17 @@ def test_the_first_session_of_the_morning_is_told_once_and_the_report_still_cove
     assert desk.call("status")["away_since_at"] == lunch_at
 
 
-def finished_by_the_first_reset(tasks, seeds):
-    """How many of 30 jobs finish through the queue, and how many when they all start at once."""
-    finished = [0, 0]
-    for seed, all_at_once in itertools.product(seeds, (False, True)):
-        (fleet,) = fleets(Scenario(seed=seed, windows=1), tasks)
-        world = BacklogWorld(fleet, random.Random(seed).sample(tasks, 30), all_at_once)
-        world.run()
-        finished[all_at_once] += world.finished
-    print(f"the queue finished {finished[0]}, and starting all at once {finished[1]}")
-    return finished
-
-
 def test_of_equal_jobs_the_queue_finishes_as_many_as_fit_and_starting_them_all_at_once_none():
     job = workload.draw(random.Random(0), sigma=0)  # some 14 points, so six fit under the line
-    assert finished_by_the_first_reset([job] * 30, [0]) == [6, 0]
+    assert benchmark.finished([job] * 30, [0], (0.35, 0.35)) == [6, 0]
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not WORKLOADS.exists(), reason="the recorded requests are not in ../shared")
-def test_the_queue_finishes_twice_as_many_recorded_jobs_as_starting_them_all_at_once():
-    sessions = defaultdict(list)  # a job is a whole recorded session, with its subagents' requests
-    for path in sorted(WORKLOADS.glob("requests_*.csv")):
-        with path.open("rb") as file:
-            for (owner, session, _), task in workload.read(file).items():
-                sessions[path, owner, session] += task
-    queued, at_once = finished_by_the_first_reset(list(sessions.values()), range(100, 130))
+def test_the_queue_finishes_twice_as_many_recorded_sessions_as_starting_them_all_at_once():
+    jobs = benchmark.recorded(sorted(WORKLOADS.glob("requests_*.csv")))
+    queued, at_once = benchmark.finished(jobs, range(1000, 1100), benchmark.COSTS_PCT[0])
     assert queued >= 2 * at_once > 0
 
 

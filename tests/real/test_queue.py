@@ -178,6 +178,11 @@ def test_the_runner_resumes_a_killed_detached_job_only_under_the_same_login(lab,
     prompt = lab.mock.script("private", [Step(tools=[wait])])
     job = lab.run(["paced", "run", "--detach", "--json", "claude", "-p", prompt, "--model", "opus"]).json()
     wait_until((lab.project / "begun").exists, "the first step")
+    # A job that dies before Claude Code has saved anything has no conversation to resume.
+    wait_until(
+        lambda: any(b"tool_use" in each.read_bytes() for each in lab.config_dir.glob("projects/*/*.jsonl")),
+        "the transcript",
+    )
     os.killpg(job["pid"], signal.SIGKILL)
     (lab.project / "go").touch()
     desk("wait", job["id"], env=env, check=False)

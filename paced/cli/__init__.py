@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 
 import click
@@ -68,6 +69,8 @@ def main() -> None:
     gc.freeze()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="replace")  # a terminal that is not UTF-8 lacks the charts' characters
+    if "_PACED_COMPLETE" in os.environ:
+        importlib.import_module("paced.cli.shells").register()
     try:
         sys.exit(paced.main(prog_name="paced", standalone_mode=False))
     except click.ClickException as error:

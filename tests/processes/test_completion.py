@@ -61,6 +61,25 @@ def test_other_shells_get_a_script_too(home, shell):
     assert f"_PACED_COMPLETE={shell}_complete" in home.run(f"paced completion {shell}").stdout
 
 
+@pytest.mark.parametrize(
+    ("shell", "current", "answer"),
+    [
+        ("zsh", "2", "plain\n--priority=background\n_\n"),
+        ("fish", "--priority=b", "plain,--priority=background\n"),
+    ],
+)
+def test_tab_keeps_an_option_that_is_joined_to_its_value(home, shell, current, answer):
+    asked = {"COMP_WORDS": "paced run --priority=b", "COMP_CWORD": current}
+    done = home.spawn(
+        [f"{sysconfig.get_path('scripts')}/paced"], _PACED_COMPLETE=f"{shell}_complete", **asked
+    )
+    assert (done.wait(), done.stdout) == (0, answer)
+
+
+def test_the_script_for_fish_leaves_the_commas_in_a_description(home):
+    assert 'string split ","' not in home.run("paced completion fish").stdout
+
+
 def test_the_list_of_commands_imports_none_of_them(home):
     listing = home.spawn([sys.executable, "-I", "-v", "-m", "paced", "--help"])
     assert listing.wait() == 0 and all(f"\n  {name} " in listing.stdout for name in COMMANDS)

@@ -129,7 +129,7 @@ def add(words: tuple[str, ...], file: IO[bytes] | None, **options: Any) -> None:
             notes.append(f"Warning: this job is not paced: the plugin does not run {cause}.")
         may_edit = cautions.may_edit(commands[0])
     origin = worktrees.origin(os.getcwd(), program) if options["worktree"] else None
-    term_options.require_pool(terms, create=True)
+    terms = term_options.open_pool(terms)
     notes += [job_text.NOT_COMMITTED] * bool(origin and origin.is_dirty)
     name = options["name"]
     names = [name] if len(commands) == 1 else [name and f"{name} {n + 1}" for n in range(len(commands))]
@@ -248,7 +248,7 @@ def retry(
     terms, more = _terms(options), Arguments.read(extra[extra[:1] == ["claude"] :])
     if not more.has_only_options:
         raise click.UsageError("After --, give only options of `claude`.")
-    term_options.require_pool(terms)
+    terms = term_options.open_pool(terms)
     choice = backlog.by_name(*names) if names else backlog.unsuccessful if every else backlog.waiting
     jobs = backlog.retry(
         choice, lambda job, words: adding.amend(job, words, terms, more), fresh, bool(terms or extra)

@@ -50,18 +50,35 @@ def pool(text: str) -> None:
         raise ValueError("a pool needs a name")
 
 
-def require_pool(terms: dict[str, str], create: bool = False) -> None:
-    """Without `create`, a missing pool that has a budget is left for the command's first session to create."""
-    from paced.claude import environment
+def require_pool(terms: dict[str, str]) -> None:
+    """A missing pool that has a budget is left for the command's first session to create."""
     from paced.jobs import attended, outcome
+
+    own = attended.caller(terms).terms if "PACED_POOL" in terms else None
+    if own and own.pool and not own.budget and all(each.pool != own.pool for each in outcome.status().pools):
+        raise click.UsageError(f"There is no pool named {own.pool!r}. Add --budget SPEC to create it.")
+
+
+def open_pool(terms: dict[str, str]) -> dict[str, str]:
+    """Create a queued job's pool if it is missing, and return the terms to store.
+
+    A budget that is the pool's own is not stored. It would cap the job once the pool had been set to another
+    size, and would open the pool again, full, once that had been removed.
+    """
+    from paced.jobs import attended, outcome
+    from paced.words import budget as budget_text
     from paced_client import api
 
-    name = environment.pool_name(terms.get("PACED_POOL", ""))
-    has_budget = name and attended.caller(terms).terms.budget is not None
-    if name and (create or not has_budget) and all(each.pool != name for each in outcome.status().pools):
-        if not has_budget:
-            raise click.UsageError(f"There is no pool named {name!r}. Add --budget SPEC to create it.")
-        api.call("budget", spec=terms["PACED_BUDGET"], pool=name)
+    require_pool(terms)
+    own = attended.caller(terms).terms if "PACED_POOL" in terms else None
+    if not (own and own.pool and own.budget):
+        return terms
+    spec = next((each.spec for each in outcome.status().pools if each.pool == own.pool), None)
+    if spec is None:
+        api.call("budget", spec=terms["PACED_BUDGET"], pool=own.pool)
+    elif spec != budget_text.name(own.budget):
+        return terms
+    return terms | {"PACED_BUDGET": "off", "PACED_RUN_BUDGET": "off"}
 
 
 @contextlib.contextmanager

@@ -153,10 +153,11 @@ def retry_command(
         others = [tool for tool in tools if tool not in ("Write", "Edit", "MultiEdit", "NotebookEdit")]
         options = ["--permission-mode", "acceptEdits"] * (others != tools)
         return f"{retry} -- {shlex.join(options + (['--allowedTools', *others] if others else []))}"
+    # A job in a pool may have met its own cap instead. The stop's cure says which it was.
+    if cause == "budget" and pool and "paced budget --pool" in (detail or ""):
+        return f"paced budget --pool {shlex.quote(pool)} SPEC && {retry}"
     if cause == "budget":
-        return (
-            f"paced budget --pool {shlex.quote(pool)} SPEC && {retry}" if pool else f"{retry} --budget SPEC"
-        )
+        return f"{retry} --budget SPEC"
     if cause == "login":
         return f"claude auth login && {retry}"
     return f"{retry} --fresh" if detail == CONVERSATION_GONE else retry

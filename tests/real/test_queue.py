@@ -84,6 +84,18 @@ def test_a_spent_budget_needs_you_and_a_new_one_finishes_the_job(lab, desk):
     assert len(lab.mock.find(script="work", step=0)) == 1
 
 
+@pytest.mark.parametrize("spent", ["the pool", "its own cap"])
+def test_the_command_that_a_pooled_job_gives_renews_what_was_spent(lab, desk, spent):
+    if spent == "its own cap":
+        lab.run(["paced", "budget", "--pool", "night", "$5"])
+    job = add(desk, work(lab, 12, **DEAR), "--pool", "night", "--budget", "$0.20")
+    command = desk.until(job, "needs_you")["next"]
+    lab.run(["sh", "-c", command.replace("SPEC", "'$2'")])
+    assert desk.wait(job) == 0
+    (pool,) = status(lab)["pools"]
+    assert pool["spent"] > 0.3
+
+
 @pytest.mark.parametrize("victim", ["claude", "keeper", "both"])
 def test_a_killed_job_goes_on_in_the_same_conversation_and_finishes_once(lab, desk, victim):
     wait = "echo x >> runs; while [ ! -e go ]; do sleep 0.1; done"

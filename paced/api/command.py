@@ -45,7 +45,10 @@ def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) 
     if word in ("", "status"):
         return CommandAnswer(text=status_text.render(asking.get_status(call, params), env.get("TZ"), session))
     if word == "go":
-        steering.release(call, steering.ReleaseParams(session, spend=True, env=env))
+        released = steering.release(call, steering.ReleaseParams(session, spend=True, env=env))
+        own = call.m.state.sessions[session]
+        if own.hold or own.stop:  # by something that no pass lifts, such as a budget
+            return CommandAnswer(text=released.text, failed=True)
         return CommandAnswer(text="This session may spend the reserve until the reset.")
     if word == "priority" and not rest:
         status = asking.get_status(call, params)

@@ -91,6 +91,13 @@ def test_go_lasts_until_the_reset_and_leaves_the_weekly_reserve_alone():
     assert desk.ask("A")["action"] == "stop"
 
 
+def test_go_says_so_if_the_session_still_cannot_go_on():
+    desk, env = at(10), HEADLESS | {"PACED_POOL": "missing"}
+    assert desk.ask("A", env=env)["action"] == "stop"
+    answer = desk.call("command", env, session="A", args="go")
+    assert answer["failed"] and "still stopped: there is no pool named" in answer["text"]
+
+
 def test_a_session_is_named_by_an_unambiguous_prefix():
     desk = Desk()
     for session in ("abc1", "abc2"):

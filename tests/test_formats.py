@@ -1,4 +1,4 @@
-"""What a release stored opens whole. Version 0.1.0 wrote the samples of format 1, with every field set."""
+"""What a release stored opens whole. Version 0.1.0 wrote the samples of format 1, and 0.2.0 those of format 2."""
 
 import json
 import shutil
@@ -117,6 +117,22 @@ def test_every_event_of_a_format_1_inbox_survives_opening_and_saving(tmp_path):
         tokens = line["event"].pop("tokens", None)
         assert leaves(line["event"]).items() <= leaves(json.loads(msgspec.json.encode(entry.event))).items()
         assert not tokens or entry.event.list_tokens == tokens["weight"]
+
+
+def test_every_field_of_format_2_survives_opening_and_saving():
+    old = json.loads((SAMPLES / "state-2-every-field.json").read_text())
+    new = json.loads(state_file.encode(opened("state-2-every-field.json")))
+    assert leaves(old).items() <= leaves(new).items()
+
+
+def test_every_event_of_a_format_2_inbox_survives_opening_and_saving(tmp_path):
+    sample, folder = Path(shutil.copy(SAMPLES / "inbox-2-every-field.jsonl", tmp_path)), tmp_path / "inbox"
+    events = [each.event for each in inbox.read_loose(str(tmp_path)).entries]
+    inbox.add(str(folder), inbox.Loose([], []), events, 0.0)
+    old, new = (map(json.loads, each.read_text().splitlines()) for each in (sample, *folder.iterdir()))
+    for before, after in zip(old, new, strict=True):
+        assert before["kind"] == after["kind"]
+        assert leaves(before["event"]).items() <= leaves(after["event"]).items()
 
 
 def fields(kind, path=""):

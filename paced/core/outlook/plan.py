@@ -66,7 +66,7 @@ def _climb_pct_per_h(account: Account, window: Window, is_idle: bool) -> float:
     return max(SLOWEST_PCT_PER_H, round(climb, 1))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=64)
 def _steps(
     ends_at: float,
     is_idle: bool,

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from paced.jobs import launch
 from tests.harness import DESKTOP, SDK_APP, VS_CODE, Step, bash, question, wait_until
 from tests.harness.lab import TOKEN
 from tests.real.scenes import prime, sessions_in, set_up, status, wait_for_holds, work
@@ -161,6 +162,17 @@ def test_a_background_sessions_budget_reaches_no_later_one(lab):
     lab.run(["claude", "--bg", work(lab, 12, "second")])
     wait_until(lambda: lab.mock.find(script="second", step=12), "the second to finish")
     assert sum(each["budget"] is not None for each in status(lab)["sessions"]) == 1
+
+
+def test_none_of_a_background_sessions_terms_reaches_a_later_one_or_its_children(lab):
+    prime(set_up(lab), 60)
+    terms = dict.fromkeys(launch.TERMS, "1") | {"PACED_RESERVE": "50", "PACED_AT_RESERVE": "stop"}
+    terms |= {"PACED_PRIORITY": "background", "PACED_BUDGET": "$9", "PACED_UNTIL": "2000000000"}
+    lab.run(["claude", "--bg", work(lab, 30, "first")], env=terms)
+    wait_until(lambda: sessions_in(lab, "stopped"), "the first to stop")
+    lab.run(["claude", "--bg", lab.mock.script("second", [Step(tools=[bash("env >seen")])])])
+    wait_until(lambda: lab.mock.find(script="second", step=1), "the second to finish")
+    assert not set(re.findall(r"(?m)^PACED_\w+", (lab.project / "seen").read_text())) & terms.keys()
 
 
 def test_pools_with_long_names_stay_apart_and_a_job_reports_its_own_spend(lab):

@@ -156,13 +156,26 @@ function hostOf($: EngineInterface): Host {
       off: { get: () => $.env.get('PACED_OFF') },
       outerSession: { get: () => $.env.get('CLAUDE_CODE_SESSION_ID') },
       mod: { get: () => $.env.get('PACED_MOD'), set: value => $.env.set('PACED_MOD', value) },
-      budget: { get: () => $.env.get('PACED_BUDGET'), set: value => $.env.set('PACED_BUDGET', value) },
-      pool: { get: () => $.env.get('PACED_POOL'), set: value => $.env.set('PACED_POOL', value) },
-      priority: { get: () => $.env.get('PACED_PRIORITY'), set: value => $.env.set('PACED_PRIORITY', value) },
+      budget: { get: () => $.env.get('PACED_BUDGET') },
+      pool: { get: () => $.env.get('PACED_POOL') },
       ceiling: {
         get: () => $.env.get('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS'),
         set: value => $.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', value),
       },
+    },
+    // Claude Code loads no module that computes a variable's name.
+    unsetTerm: {
+      PACED_RUN: () => $.env.set('PACED_RUN', undefined),
+      PACED_PRIORITY: () => $.env.set('PACED_PRIORITY', undefined),
+      PACED_RESERVE: () => $.env.set('PACED_RESERVE', undefined),
+      PACED_BUDGET: () => $.env.set('PACED_BUDGET', undefined),
+      PACED_POOL: () => $.env.set('PACED_POOL', undefined),
+      PACED_MAX_WAIT: () => $.env.set('PACED_MAX_WAIT', undefined),
+      PACED_AT_RESERVE: () => $.env.set('PACED_AT_RESERVE', undefined),
+      PACED_PAUSE_PROMPT: () => $.env.set('PACED_PAUSE_PROMPT', undefined),
+      PACED_CONSENT: () => $.env.set('PACED_CONSENT', undefined),
+      PACED_RUN_BUDGET: () => $.env.set('PACED_RUN_BUDGET', undefined),
+      PACED_UNTIL: () => $.env.set('PACED_UNTIL', undefined),
     },
   }
 }

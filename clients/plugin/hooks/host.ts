@@ -18,7 +18,8 @@ export type Host = {
   status: (text: string | undefined) => void
   notify: Engine['ui']['notify']
   ask: (question: string, options: string[]) => Promise<unknown>
-  variables: Record<'mod' | 'budget' | 'pool' | 'priority' | 'ceiling', Variable> & Record<'off' | 'outerSession', Pick<Variable, 'get'>>
+  variables: Record<'mod' | 'ceiling', Variable> & Record<'off' | 'budget' | 'pool' | 'outerSession', Pick<Variable, 'get'>>
+  unsetTerm: Record<string, () => Promise<unknown>> // for each variable that sets the terms of one session
 }
 
 const CLIENT_PATIENCE_MS = 15_000

@@ -13,8 +13,6 @@ export type Link = {
   parent?: string // the session that started this one
 }
 
-const STRAYS = { budget: 'PACED_BUDGET', pool: 'PACED_POOL', priority: 'PACED_PRIORITY' } as const
-
 let linking: Promise<Link | undefined> | undefined
 
 /** Undefined if paced is off or the client is broken. */
@@ -39,10 +37,10 @@ async function settle(host: Host, found: Link) {
   if (!(isJob && found.has_strays)) return found
   // Claude Code's background service gives every session the variables of the command that first started it.
   const meant = Object.keys((await host.setting('env')) ?? {})
-  for (const key of Object.keys(STRAYS) as (keyof typeof STRAYS)[]) {
-    if (meant.includes(STRAYS[key])) continue
-    delete found.env[STRAYS[key]]
-    await host.variables[key].set(undefined)
+  for (const [name, unset] of Object.entries(host.unsetTerm)) {
+    if (meant.includes(name)) continue
+    delete found.env[name]
+    await unset()
   }
   return found
 }

@@ -197,13 +197,8 @@ def closure(m: Moment, account: Account) -> Hold | None:
     """What holds all background work, however much is free: a hold by hand, or a window that the service calls full."""
     if m.state.hold_all:
         return Hold("manual")
-    return longest(
-        [
-            Hold("limit", name, until_at=each.until_at)
-            for name, each in account.rejections.items()
-            if m.now < each.until_at and KINDS[name].covers(None)
-        ]
-    )
+    rejected = standing.rejected_until(m, account)
+    return longest([Hold("limit", name, until_at=until_at) for name, until_at in rejected.items()])
 
 
 def leases(m: Moment, account: Account) -> list[Lease]:

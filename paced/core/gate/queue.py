@@ -13,8 +13,7 @@ from paced.core.gate import budgets, checks, errands, holds, probes, rules
 from paced.core.gate.headroom import Headroom, Room
 from paced.core.outlook import line
 from paced.core.state import Account, Agent, Hold, Mark, Moment, Price, Session, Ticket
-from paced.core.usage import accounts, intake, pricing, rates
-from paced.core.windows import KINDS
+from paced.core.usage import accounts, intake, pricing, rates, standing
 
 MAX_WAITERS = 20_000
 SILENT_S = 45.0  # a waiter asks again at least every 30 s
@@ -183,10 +182,8 @@ def _view(m: Moment, ticket: Ticket, headrooms: dict[str, Headroom]) -> rules.Vi
 
 
 def _is_full(m: Moment, account: Account, rooms: list[Room], ticket: Ticket) -> bool:
-    rejected = (
-        KINDS[name].covers(ticket.model) for name, each in account.rejections.items() if m.now < each.until_at
-    )
-    return any(rejected) or any(room.window.used_pct >= 100 for room in rooms)
+    rejected = standing.rejected_until(m, account, ticket.model)
+    return bool(rejected) or any(room.window.used_pct >= 100 for room in rooms)
 
 
 def _grant(key: str, ticket: Ticket, view: rules.View) -> None:

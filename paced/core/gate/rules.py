@@ -15,7 +15,6 @@ from paced.core.gate.holds import REASONS
 from paced.core.outlook.line import Claim
 from paced.core.state import Agent, Hold, Moment, Session, Ticket
 from paced.core.usage import standing
-from paced.core.windows import KINDS
 
 QUEUE = Hold("queue")  # for room, and those behind it wait too
 BLIND = Hold("queue")  # for a first reading
@@ -66,9 +65,8 @@ def rejected(ticket: Ticket, view: View) -> Hold | None:
     account = view.headroom.account
     return longest(
         [
-            Hold("limit", name, until_at=each.until_at, short_of="credits" if account.has_credits else None)
-            for name, each in account.rejections.items()
-            if view.m.now < each.until_at and KINDS[name].covers(ticket.model)
+            Hold("limit", name, until_at=until_at, short_of="credits" if account.has_credits else None)
+            for name, until_at in standing.rejected_until(view.m, account, ticket.model).items()
             if view.agent.refusals
             or account.has_credits
             or not sessions.may_cross(view.m, view.session, name)

@@ -78,6 +78,15 @@ def windows(m: Moment, account: Account | None, max_age_s: float = MAX_AGE_S) ->
     }
 
 
+def rejected_until(m: Moment, account: Account, model: str | None = None) -> dict[WindowName, float]:
+    """Until when the service has called each window full, of those that this model, or every model, draws on."""
+    return {
+        name: each.until_at
+        for name, each in account.rejections.items()
+        if m.now < each.until_at and KINDS[name].covers(model)
+    }
+
+
 def in_force(m: Moment, account: Account) -> list[Window]:
     """The windows that bound requests. One that has just ended stands for the empty one that comes next."""
     # A monitor's file may be stuck, or another account's. It counts only where the sessions have nothing fresh.

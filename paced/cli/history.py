@@ -117,14 +117,18 @@ def open_archive(status: Status, account: str | None) -> Iterator[Archive]:
 
 def live_account(status: Status, chosen: str) -> str:
     try:
-        return archive.choose([each.id for each in status.accounts], _names(status), chosen)
+        return archive.choose([each.id for each in status.accounts], _live_names(status), chosen)
     except database.HistoryError as error:
         raise _failure(error) from None
 
 
+def _live_names(status: Status) -> dict[str, str]:
+    return {each.id: each.name for each in status.accounts if each.name}
+
+
 def _names(status: Status) -> dict[str, str]:
     """`status` leaves out an account whose windows have all ended, but the state file still has its name."""
-    names = {each.id: each.name for each in status.accounts if each.name}
+    names = _live_names(status)
     # `paced status` reports the cause.
     with suppress(OSError, state_file.CorruptError, state_file.NewerFormatError):
         if stored := state_file.load(paths.state_file()):

@@ -21,17 +21,19 @@ NO_WEEK = "There is no plan yet, since the week has no reading. The next respons
 @json_option
 def command(account: str | None, as_json: bool) -> None:
     """Draw the week: your use and the agents', the line, what you will need and what is spare."""
+    status = None
     if account is not None:
         from paced.cli.history import live_account
 
-        account = live_account(ask_status(), account)
+        status = ask_status()
+        account = live_account(status, account)
     found = ask("plan", account=account)
     if as_json:
         click.echo(json.dumps(found))
         return
     answer, zone, console = msgspec.convert(found, PlanAnswer), os.environ.get("TZ"), Console(highlight=False)
     lines = [answer.source_note[0].upper() + answer.source_note[1:] + "."] if answer.source_note else []
-    for each in ask_status().accounts:
+    for each in (status or ask_status()).accounts:
         if each.id == (answer.account or "monitor") and answer.weeks:
             lines += week_text.opening(each, answer.now, zone)
     lines.append(week_text.LINES[next(iter(answer.weeks.values())).week.line] if answer.weeks else NO_WEEK)

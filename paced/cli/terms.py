@@ -3,12 +3,15 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from paced.core import config
 from paced.words.text import printable
+
+if TYPE_CHECKING:
+    from paced.core.events import Terms
 
 PRIORITIES = click.Choice(config.PRIORITIES, case_sensitive=False)
 BUDGET_HELP = "'$3', '10% 5h', '5% week', 5h or week, for all of the command's sessions together."
@@ -50,13 +53,17 @@ def pool(text: str) -> None:
         raise ValueError("a pool needs a name")
 
 
-def require_pool(terms: dict[str, str]) -> None:
-    """A missing pool that has a budget is left for the command's first session to create."""
+def require_pool(terms: dict[str, str]) -> "Terms | None":
+    """Returns the terms as a session would read them, if they name a pool.
+
+    A missing pool that has a budget is left for the command's first session to create.
+    """
     from paced.jobs import attended, outcome
 
     own = attended.caller(terms).terms if "PACED_POOL" in terms else None
     if own and own.pool and not own.budget and all(each.pool != own.pool for each in outcome.status().pools):
         raise click.UsageError(f"There is no pool named {own.pool!r}. Add --budget SPEC to create it.")
+    return own
 
 
 def open_pool(terms: dict[str, str]) -> dict[str, str]:
@@ -65,12 +72,11 @@ def open_pool(terms: dict[str, str]) -> dict[str, str]:
     A budget that is the pool's own is not stored. It would cap the job once the pool had been set to another
     size, and would open the pool again, full, once that had been removed.
     """
-    from paced.jobs import attended, outcome
+    from paced.jobs import outcome
     from paced.words import budget as budget_text
     from paced_client import api
 
-    require_pool(terms)
-    own = attended.caller(terms).terms if "PACED_POOL" in terms else None
+    own = require_pool(terms)
     if not (own and own.pool and own.budget):
         return terms
     spec = next((each.spec for each in outcome.status().pools if each.pool == own.pool), None)

@@ -16,7 +16,6 @@ from rich.live import Live
 
 from paced.charts import dashboard
 from paced.cli.asking import account_option, ask_status, json_option
-from paced.cli.history import live_account
 from paced.cli.queue import print_json
 from paced.cli.status import JOBS_LISTED_S
 from paced.core.windows import WindowName, same_window
@@ -40,6 +39,8 @@ def command(once: bool, account: str | None, as_json: bool) -> None:
     """Watch each window burn up, with the sessions and the queue. q quits."""
     console, status = Console(), ask_status()
     if account is not None:
+        from paced.cli.history import live_account
+
         account = live_account(status, account)
     if as_json:
         shown = _shown(status, account)

@@ -78,8 +78,9 @@ export function registerGate(on: On) {
   // Not `tool.call`: a tool starts while its reply is still streaming, before the report that brings the advice.
   on('classic.PostToolBatch', async ($, e, next) => {
     const result = await next(e)
-    await noteDispatched(hostOf($), e.tool_calls)
-    const advice = await afterTools(hostOf($), e.agent_id ?? 'main')
+    const host = hostOf($)
+    await noteDispatched(host, e.tool_calls)
+    const advice = await afterTools(host, e.agent_id ?? 'main')
     return advice ? { ...result, additionalContext: [...(result.additionalContext ?? []), advice] } : result
   })
 

@@ -8,23 +8,13 @@ A job is a whole recorded session with its subagents' requests or, with `--agent
 import argparse
 import itertools
 import random
-from collections import defaultdict
 
-from paced.simulate import workload
+from benchmarks.fleets import recorded
 from paced.simulate.scenario import Scenario, fleets
 from tests.core.backlog_world import BacklogWorld
 
 JOBS = 30
 COSTS_PCT = ((0.35, 0.35), (0.5, 0.5), (0.05, 0.35))  # the first is the default of `paced simulate`
-
-
-def recorded(paths, by_agent=False):
-    jobs = defaultdict(list)
-    for path in paths:
-        with open(path, "rb") as file:
-            for (owner, session, agent), task in workload.read(file).items():
-                jobs[path, owner, session, by_agent and agent] += task
-    return list(jobs.values())
 
 
 def finished(jobs, seeds, cost_pct):

@@ -6,6 +6,7 @@ With no file, the requests are made up. A "dear" fleet follows a cheap one of an
 """
 
 import argparse
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -19,12 +20,14 @@ SCENARIOS = {
 }
 
 
-def recorded(paths):
-    tasks = []
+def recorded(paths, by_agent=True):
+    """The requests of each agent or, without `by_agent`, of each session with its subagents."""
+    tasks = defaultdict(list)
     for path in paths:
         with open(path, "rb") as file:
-            tasks += workload.read(file).values()
-    return tasks
+            for (owner, session, agent), task in workload.read(file).items():
+                tasks[path, owner, session, by_agent and agent] += task
+    return list(tasks.values())
 
 
 def first_windows(name, count, seed, tasks):

@@ -18,8 +18,8 @@ ROUNDS = 12
 class Arm:
     """A session whose steps are taken one at a time, so that the arms can take turns and share the load alike."""
 
-    def __init__(self, lab, env=None):
-        self.lab, self.env = lab, env
+    def __init__(self, lab):
+        self.lab = lab
         self.gaps_ms, self.cpu_ms = [], []
         lab.account.five_hour.burn_pct = 0.01
         (lab.project / "note").write_text("x\n")
@@ -27,7 +27,7 @@ class Arm:
 
     def start(self):
         self._arrivals, self._replies = queue.Queue(), queue.Queue()
-        self._run = self.lab.headless(self.lab.mock.script("loop", self._answer), env=self.env)
+        self._run = self.lab.headless(self.lab.mock.script("loop", self._answer))
         self._waiting = self._arrivals.get(timeout=DEADLINE_S)
 
     def step_ms(self):

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from benchmarks import backlog as benchmark
+from benchmarks.fleets import recorded
 from paced.core.effects import Stopped
 from paced.core.events import Tokens
 from paced.core.gate import starts
@@ -164,7 +165,7 @@ def test_of_equal_jobs_the_queue_finishes_as_many_as_fit_and_starting_them_all_a
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not WORKLOADS.exists(), reason="the recorded requests are not in ../shared")
 def test_the_queue_finishes_twice_as_many_recorded_sessions_as_starting_them_all_at_once():
-    jobs = benchmark.recorded(sorted(WORKLOADS.glob("requests_*.csv")))
+    jobs = recorded(sorted(WORKLOADS.glob("requests_*.csv")), by_agent=False)
     queued, at_once = benchmark.finished(jobs, range(1000, 1100), benchmark.COSTS_PCT[0])
     assert queued >= 2 * at_once > 0
 

@@ -111,7 +111,7 @@ def check_sessions(status: Status) -> Finding:
             f"The mod cannot see response headers in these sessions: {', '.join(unseeing)}. So paced cannot see a "
             "model's own week, paid credits, what a refusal names or the service's clock, and it sends no checks.",
             "Update Claude Code, unless paced has just been upgraded: then the session's next reply clears this. "
-            "An organisation's policy can also hide them. Everything else works.",
+            "A Team or Enterprise plan, or managed settings, always hide them. Holds, advice and budgets still work.",
         )
     outside = sum(not session.subscription for session in live)
     return ok(

@@ -9,7 +9,7 @@ import { restoreCeiling } from './hold'
 import { type Host, runClient } from './host'
 import { link } from './link'
 import { noteDecision, noteDialog, noteTyping } from './presence'
-import { afterTools, afterTurn, sendAll } from './reports'
+import { afterTurn, sendAll } from './reports'
 import { session } from './session'
 import { step } from './step'
 import { failRun, stop, stopped } from './stop'
@@ -57,7 +57,7 @@ export function registerGate(on: On) {
   // A pattern, because naming an event that an older Claude Code lacks keeps the whole module from loading there.
   on('session.*', { status: /./ }, ($, e, next) => {
     if (next.is('session.state', e)) {
-      noteDialog(e.status === 'waiting')
+      noteDialog(hostOf($), e.status === 'waiting')
       void noteBusy(hostOf($), 'state', e.status !== 'idle')
     }
     return next(e)
@@ -75,13 +75,10 @@ export function registerGate(on: On) {
     return yield* next(e)
   })
 
-  // Not `tool.call`: a tool starts while its reply is still streaming, before the report that brings the advice.
-  on('classic.PostToolBatch', async ($, e, next) => {
+  on('tool.call', { tool: 'Bash' }, async ($, e, next) => {
     const result = await next(e)
-    const host = hostOf($)
-    await noteDispatched(host, e.tool_calls)
-    const advice = await afterTools(host, e.agent_id ?? 'main')
-    return advice ? { ...result, additionalContext: [...(result.additionalContext ?? []), advice] } : result
+    await noteDispatched(hostOf($), result)
+    return result
   })
 
   // Claude Code's own countdown is not this task's budget, and would contradict the meter.
@@ -148,6 +145,10 @@ function hostOf($: EngineInterface): Host {
     run: (argv, options) => $.process.run(argv, options),
     childEnv: () => childEnv($),
     complete: (request, options) => $.model.complete(request, options),
+    advise: (agent, text) => {
+      const content = [{ type: 'text' as const, text: `<system-reminder>\n${text}\n</system-reminder>` }]
+      return $.session.append({ ...(agent !== 'main' && { agentId: agent }), message: { type: 'user', content } })
+    },
     after: (ms, then) => void $.clock.after(ms, then),
     log: text => void $.ui.log(text),
     status: text => void $.ui.status(text),

@@ -13,6 +13,7 @@ export type Host = {
   run: Engine['process']['run']
   childEnv: () => Promise<Record<string, string>>
   complete: Engine['model']['complete']
+  advise: (agent: string, text: string) => Promise<unknown> // for the next request that has not begun
   after: (ms: number, then: () => void) => void
   log: (text: string) => void
   status: (text: string | undefined) => void

@@ -7,6 +7,7 @@ const MAX_UNCLAIMED = 64
 const PREFIX = 'anthropic-ratelimit-'
 
 export const service = {
+  isHeard: false, // either hook below has run
   seesHeaders: undefined as boolean | undefined, // undefined until a response has come
   refusals: 0, // responses that named a full window or, where headers cannot be seen, any 429 that was not retried
   lastError: '', // the service's own words for the last of them
@@ -24,7 +25,7 @@ export function registerService(on: On) {
       const { status, headers } = result.value
       const kept = Object.entries(headers).filter(([name]) => name === 'date' || name.startsWith(PREFIX))
       const response = { status, headers: Object.fromEntries(kept), at: Date.now(), fast: false }
-      service.seesHeaders = true
+      service.isHeard = service.seesHeaders = true
       service.refusals += Number(namesLimit(response))
       unclaimed.set(headers['request-id'] ?? '', response)
       if (unclaimed.size > MAX_UNCLAIMED) unclaimed.delete(unclaimed.keys().next().value ?? '')
@@ -36,6 +37,7 @@ export function registerService(on: On) {
   // These events are raised with or without a collector. They say which agent a response was for.
   on('telemetry.log', { to: 'collector', event: ['api_request', 'api_error'] }, ($, e, next) => {
     const about = ('attributes' in e && e.attributes) || {}
+    service.isHeard = true
     const response = unclaimed.get(String(about.request_id ?? ''))
     if (Number(about.status_code) === 429) {
       service.lastError = String(about.error ?? '')

@@ -43,7 +43,10 @@ export async function* step(host: Host, e: TurnStepInput, send: Send, signal: Ab
     }
     const result = await stream.result
     if (result.usage) service.seesHeaders ??= false
-    const mayBeRefused = kept !== undefined && service.refusals > refusalsBefore && !signal.aborted
+    const levels = (await host.usage()).rateLimits.map(each => Math.floor(each.percentUsed))
+    // Where an organisation hides every response from mods, a failure at a full window is all there is to go by.
+    const seemsRefused = service.isHeard ? service.refusals > refusalsBefore : !result.usage && levels.includes(100)
+    const mayBeRefused = kept !== undefined && seemsRefused && !signal.aborted
     const continues = result.toolUses.length > 0
     const params = async () => {
       const response = await ownResponse()
@@ -51,10 +54,11 @@ export async function* step(host: Host, e: TurnStepInput, send: Send, signal: Ab
       const duration_s = Math.max(0, Date.now() - sentAt) / 1000
       return { tokens: result.usage, duration_s, refused, continues, response: told(response) }
     }
-    // Only a refusal has to wait for the report's answer.
-    const reporting = report(host, { about, params }, continues)
+    const reporting = report(host, { about, levels, params }, continues)
+    if (continues) await reporting // its advice has to be there before the next step begins
     if (mayBeRefused && (await reporting)?.retry) {
-      await tellPerson(host, `The service refused a request, which will be sent again. It said: ${service.lastError}`)
+      const quote = service.lastError && ` It said: ${service.lastError}`
+      await tellPerson(host, `The service refused a request, which will be sent again.${quote}`)
       continue
     }
     yield* kept ?? []

@@ -32,7 +32,7 @@ def test_a_hold_and_advice_each_take_effect_at_the_very_next_request(lab):
     assert "Checkpoint your progress" in lab.mock.find(script="work", step=WARM_UP + 2)[0].text
 
 
-def test_a_ticket_is_given_back_when_a_compaction_comes_before_its_request(lab):
+def test_a_kept_report_is_sent_when_a_compaction_comes_before_the_next_request(lab):
     set_up(lab)
     is_over = threading.Event()
     steps = [*[read(lab)] * WARM_UP, read(lab, cache_read_tokens=150_000), Step("summary", until=is_over)]
@@ -40,7 +40,7 @@ def test_a_ticket_is_given_back_when_a_compaction_comes_before_its_request(lab):
     run = lab.headless(prompt, env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": 100_000})
     wait_until(lambda: not steps, "the compaction")
     try:
-        wait_until(lambda: status(lab)["sessions"][0]["in_flight"] == 0, "the ticket to be given back", 10)
+        wait_until(lambda: status(lab)["sessions"][0]["in_flight"] == 0, "the report", 10)
     finally:
         is_over.set()
     assert run.wait() == 0

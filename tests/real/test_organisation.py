@@ -1,0 +1,66 @@
+"""In an organisation, Claude Code keeps classic events, telemetry and responses from a user's mod."""
+
+import threading
+import time
+
+import pytest
+
+from tests.harness import Step, bash, question, wait_until
+from tests.harness.account import LONG_CONTEXT
+from tests.real.scenes import finished_agents, fleet, prime, set_up, wait_for_holds, work
+
+
+@pytest.fixture(autouse=True)
+def team_plan(lab):
+    lab.env["CLAUDE_CODE_SUBSCRIPTION_TYPE"] = "team"
+
+
+def test_every_agent_hears_its_advice(lab):
+    set_up(lab)
+    lab.account.five_hour.used_pct = 94
+    log = lab.root / "debug.log"
+    run = lab.headless(fleet(lab, 1, 2), "--debug-file", log, env={"PACED_PRIORITY": "foreground"})
+    assert run.wait() == 0
+    assert "bypassed by cc-plugin-sec-default" in log.read_text()
+    assert [lab.mock.find(script=name)[-1].text.count("Wrap up:") for name in ("fleet", "work")] == [1, 1]
+
+
+def test_each_request_under_a_budget_has_the_meter(lab):
+    set_up(lab)
+    assert lab.headless(work(lab, 3), env={"PACED_BUDGET": "$5"}).wait() == 0
+    counts = [each.text.count("| tier ") for each in lab.mock.find(script="work")]
+    assert counts == [counts[0] + step for step in range(4)]
+
+
+def test_a_subagent_that_is_refused_at_the_limit_is_sent_again_after_the_reset(lab):
+    set_up(lab)
+    is_full = threading.Event()
+    prompt = fleet(lab, 1, 1, until=is_full)
+    lab.account.five_hour.reset_in(20)
+    run = lab.headless(prompt, env={"PACED_PRIORITY": "foreground"})
+    wait_until(lambda: lab.mock.find(script="work"), "the subagent to start")
+    lab.account.five_hour.used_pct = 100
+    is_full.set()
+    assert run.wait() == 0
+    assert lab.mock.find(script="work", status=429) and finished_agents(lab, 1)
+    assert "will be sent again.\n" in run.stderr
+
+
+def test_another_failure_is_left_to_claude_code(lab):
+    prime(set_up(lab))
+    lab.account.refusal, lab.account.refuse_next = LONG_CONTEXT, 9
+    run = lab.headless(work(lab, 0))
+    assert run.wait(30) == 1 and "Usage credits required" in run.stdout
+    assert len(lab.mock.find(script="work")) == 1
+
+
+def test_answering_a_dialog_is_a_person(lab):
+    prime(set_up(lab, "foreground_s = 4"), 91)
+    terminal = lab.terminal()
+    steps = [Step(tools=[question("Which?", "Red", "Blue")]), Step(tools=[bash("sleep 5")])]
+    terminal.type(lab.mock.script("ask", steps))
+    terminal.wait_for("Blue")
+    time.sleep(4.5)
+    terminal.key("Enter")
+    wait_until(lambda: lab.mock.find(script="ask", step=1), "the request after the answer", 10)
+    wait_for_holds(lab)

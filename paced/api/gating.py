@@ -87,11 +87,7 @@ class AnswerParams(ModParams):
 def identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
     caller, speaker = call.identify(params, params.session)
     parent, lineage = environment.identifier(params.parent), values.instant(params.usage.get("startedAt"))
-    # A `--bg` session has the entry point of whatever started Claude Code's service, which may be `claude -p`.
-    headless = caller.headless and "interrupt" not in params.traits
-    caller = structs.replace(
-        caller, headless=headless, traits=tuple(params.traits), parent=parent, lineage=lineage
-    )
+    caller = structs.replace(caller.having(tuple(params.traits)), parent=parent, lineage=lineage)
     call.label(caller, payloads.label(None, params.env.get("CLAUDE_PROJECT_DIR")))
     return caller, speaker
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paced.core.config import Priority
 from paced.core.effects import Reason
@@ -59,6 +60,13 @@ class Caller(Struct, frozen=True):
     traits: tuple[Trait, ...] = ()
     parent: str | None = None  # the session that started this one, or that came before it in its process
     lineage: float | None = None  # a fork shares this with its original
+
+    def having(self, traits: tuple[Trait, ...]) -> "Caller":
+        """A `--bg` session has the entry point of whatever started Claude Code's service, which may be `claude -p`.
+
+        Only its traits show that it has a terminal, and so is not headless.
+        """
+        return replace(self, traits=traits, headless=self.headless and "interrupt" not in traits)
 
 
 class Snapshot(Struct, frozen=True):

@@ -32,15 +32,12 @@ def touch(m: Moment, caller: Caller) -> Session:
     old = session.caller
     merged = replace(
         caller,
-        headless=caller.headless
-        and not session.orders.has_person
-        and (bool(caller.traits) or "interrupt" not in old.traits),
+        headless=caller.headless and not session.orders.has_person,
         api_key=caller.api_key or (old.api_key and bool(old.traits) and not caller.traits),
         pid=caller.pid or old.pid,
-        traits=caller.traits or old.traits,
         parent=caller.parent or old.parent,
         lineage=caller.lineage or old.lineage,
-    )
+    ).having(caller.traits or old.traits)
     if session.purse.pool and not caller.terms.pool:
         merged = _in_pool(merged, session.purse.pool)
     if merged != old:

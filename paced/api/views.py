@@ -111,8 +111,8 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
 
 def _hold(speaker: Speaker, session: Session, hold: Hold) -> HoldView:
     way_out = None if session.stop else way_out_by_shell(session, hold)
-    why = speaker.why_and_cure(session, hold)
-    return HoldView(hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold))
+    why, pool = speaker.why_and_cure(session, hold), budget_text.pool(hold.budget or "")
+    return HoldView(hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold), pool)
 
 
 def _session(

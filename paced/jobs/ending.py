@@ -34,6 +34,7 @@ class End:
     due_at: float | None
     held_in: tuple[str, float] | None
     responses: int | None
+    empty_pool: str | None
 
 
 def judge(
@@ -81,6 +82,7 @@ def judge(
         due_at=stop[1].until_at if stop and state == "held" else None,
         held_in=(window, status.windows[window].used_pct) if window and window in status.windows else None,
         responses=transcript.Responses(paths[0]).count() if state == "held" and paths else None,
+        empty_pool=stop[1].pool if stop else None,
     )
 
 

@@ -208,7 +208,7 @@ class Keeper:
         )
         with self._changing() as job:
             job.handoff, job.due_at, job.responses = None, end.due_at, end.responses
-            job.held_in = end.held_in
+            job.held_in, job.empty_pool = end.held_in, end.empty_pool
             job.last_message = end.last_message or job.last_message
             job.begun = job.begun or end.replied
             job.interruptions = end.interruptions

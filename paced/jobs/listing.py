@@ -91,9 +91,7 @@ def _next(job: Job) -> str | None:
     if job.state not in ("needs_you", "failed"):
         return None
     if job.queued:
-        return job_text.retry_command(
-            job.id, job.cause, job.detail, job.terms.get("PACED_POOL"), job.resumable
-        )
+        return job_text.retry_command(job.id, job.cause, job.detail, job.empty_pool, job.resumable)
     there = f"cd {shlex.quote(job.folder)} && " if job.folder else ""
     return f"{there}claude --resume {job.session}" if job.session else None
 

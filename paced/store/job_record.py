@@ -30,6 +30,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     name: str | None = None
     cause: Cause | None = None
     detail: str | None = None  # the particulars of the cause
+    empty_pool: str | None = None  # if the cause is a budget: the pool, unless it was the job's own cap
     # What it runs under. Its command is kept apart, so that a listing does not read it.
     folder: str | None = None
     terms: dict[str, str] = {}

@@ -145,7 +145,7 @@ def in_the_log(state: State, cause: Cause | None, detail: str | None, exit_code:
 
 
 def retry_command(
-    job_id: str, cause: Cause | None, detail: str | None, pool: str | None, is_claude: bool
+    job_id: str, cause: Cause | None, detail: str | None, empty_pool: str | None, is_claude: bool
 ) -> str:
     retry = f"paced queue retry {job_id}"
     if cause == "denied" and is_claude:
@@ -153,9 +153,8 @@ def retry_command(
         others = [tool for tool in tools if tool not in ("Write", "Edit", "MultiEdit", "NotebookEdit")]
         options = ["--permission-mode", "acceptEdits"] * (others != tools)
         return f"{retry} -- {shlex.join(options + (['--allowedTools', *others] if others else []))}"
-    # A job in a pool may have met its own cap instead. The stop's cure says which it was.
-    if cause == "budget" and pool and "paced budget --pool" in (detail or ""):
-        return f"paced budget --pool {shlex.quote(pool)} SPEC && {retry}"
+    if cause == "budget" and empty_pool:
+        return f"paced budget --pool {shlex.quote(empty_pool)} SPEC && {retry}"
     if cause == "budget":
         return f"{retry} --budget SPEC"
     if cause == "login":

@@ -277,6 +277,7 @@ class Told(Struct):
     retry: bool = False
     refusal: str | None = None
     context: str | None = None  # for the model
+    tier: Tier | None = None  # of its tightest budget
     status: str | None = None  # under the prompt
     note: str | None = None  # in the transcript, for the person only
     end_run: bool = False  # `paced run` has stopped the session, and its last agent is done

@@ -10,7 +10,7 @@ from paced.claude import environment, headers, payloads, values
 from paced.claude.headers import Response
 from paced.core import events as ev
 from paced.core.effects import Reason
-from paced.core.gate import meter, queue, requests, runs
+from paced.core.gate import advice, meter, queue, requests, runs
 from paced.core.gate.advice import Advice
 from paced.core.gate.control import Welcome
 from paced.core.usage import service
@@ -76,6 +76,10 @@ class DispatchedParams(ModParams):
     ]
 
 
+class MeterParams(ModParams):
+    tier: Annotated[ev.Tier | None, Meta(description="The one that this agent was last told.")] = None
+
+
 class WithdrawParams(ModParams):
     done: Annotated[bool, Meta(description="The agent has finished its turn.")] = False
 
@@ -92,12 +96,13 @@ def identify(call: Call, params: ModParams) -> tuple[ev.Caller, Speaker]:
     return caller, speaker
 
 
-def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, ...] = ()) -> Told:
+def tell(call: Call, caller: ev.Caller, speaker: Speaker, said: tuple[Advice, ...] = ()) -> Told:
     session = call.session(caller)
-    reading = next((each.budget for each in advice if each.budget), None) or meter.tightest(call.m, session)
+    reading = next((each.budget for each in said if each.budget), None) or meter.tightest(call.m, session)
     told = Told(
-        context=speaker.advice(advice) or None, budgeted=reading is not None, headless=session.caller.headless
+        context=speaker.advice(said) or None, budgeted=reading is not None, headless=session.caller.headless
     )
+    told.tier = reading.tier if reading else None
     if session.hold:
         told.status = speaker.held(session, session.hold)
     elif reading:
@@ -108,11 +113,11 @@ def tell(call: Call, caller: ev.Caller, speaker: Speaker, advice: tuple[Advice, 
 
 
 def start(call: Call, params: StartParams) -> Told:
-    """A session's mod has loaded, or one of its agents has been compacted."""
+    """A session's mod has loaded, or one of its agents has been compacted or rewound."""
     caller, speaker = identify(call, params)
     compacted = params.agent if params.compacted else None
-    call.apply(ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted, not params.compacted))
-    return tell(call, caller, speaker)
+    event = ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted, not params.compacted)
+    return tell(call, caller, speaker, call.apply(event) or ())
 
 
 def end(call: Call, params: EndParams) -> Told:
@@ -201,6 +206,12 @@ def dispatched(call: Call, params: DispatchedParams) -> Told:
     """A session under a budget has run `claude --bg`."""
     call.apply(ev.Dispatched(identify(call, params)[0], tuple(params.ids)))
     return Told()
+
+
+def renew_meter(call: Call, params: MeterParams) -> Told:
+    """A tool has ended, while others may have spent from its agent's budget."""
+    caller, speaker = identify(call, params)
+    return tell(call, caller, speaker, advice.about_tier(call.m, call.session(caller), params.tier))
 
 
 def report(call: Call, params: ReportParams) -> Told:

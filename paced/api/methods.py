@@ -87,6 +87,7 @@ _HANDLERS = {
     "present": "gating.present",
     "busy": "gating.busy",
     "dispatched": "gating.dispatched",
+    "meter": "gating.renew_meter",
     "withdraw": "gating.withdraw",
     "answer": "gating.answer",
     "end": "gating.end",

@@ -14,7 +14,7 @@ from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import Config
 from paced.core.effects import Durable, Effect, VerdictChanged, WeekRunsOut, WindowReset
-from paced.core.gate import away, budgets, checks, control, holds, leases, queue, requests
+from paced.core.gate import advice, away, budgets, checks, control, holds, leases, queue, requests
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Hold, Moment, Session, State
 from paced.core.usage import accounts, intake, readings, standing
@@ -141,6 +141,7 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             requests.compacted(session, event.compacted or "")
             if event.route == "mod":
                 budgets.adopt(m, session)
+                return advice.advise(m, session, event.compacted) if event.compacted else ()
         case ev.End():
             requests.abandon(m, session)
             requests.spend(m, session, event.cost_usd)

@@ -6,6 +6,7 @@ from paced.core.state import POOL
 from paced.core.windows import FIVE_HOUR
 from paced.words.amounts import dollars
 
+REMOVED = "[budget] The budget has been removed. Its meter and its tiers no longer apply."
 PROTOCOL = """\
 [paced] This task has a budget of {budget}, shared with any subagents. A [budget] meter follows tool results; \
 when it reaches zero, no further request is sent. Ignore any other token countdown.

@@ -196,6 +196,8 @@ class Speaker(Struct, frozen=True):
         return "\n".join(map(self._advise, found))
 
     def _advise(self, advice: Advice) -> str:
+        if advice.kind == "no_budget":
+            return budget_text.REMOVED
         if advice.budget:
             if advice.kind == "protocol":
                 return budget_text.PROTOCOL.format(budget=budget_text.title(advice.budget))

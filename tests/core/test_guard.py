@@ -30,8 +30,8 @@ def test_one_short_message_for_each_band_and_agent():
 def test_advice_is_armed_again_by_a_new_window_a_compaction_or_the_timer():
     desk = Desk()
     assert len(heard(desk, 86, 86)) == 1
-    desk.call("start", session="A", compacted=True)
-    assert len(heard(desk, 86, 86)) == 1
+    assert "Wind down" in desk.call("start", session="A", compacted=True)["context"]
+    assert heard(desk, 86, 86) == []
     desk.now = R
     assert len(heard(desk, (86, R + 18000), (86, R + 18000))) == 1
     assert len(heard(Desk(advice_repeat_min=10), *[86] * 25)) == 3

@@ -1,5 +1,6 @@
 """In an organisation, Claude Code keeps classic events, telemetry and responses from a user's mod."""
 
+import json
 import threading
 import time
 
@@ -64,3 +65,16 @@ def test_answering_a_dialog_is_a_person(lab):
     terminal.key("Enter")
     wait_until(lambda: lab.mock.find(script="ask", step=1), "the request after the answer", 10)
     wait_for_holds(lab)
+
+
+def test_a_slow_hook_that_answers_a_dialog_is_no_person(lab):
+    prime(set_up(lab, "foreground_s = 4"), 91)
+    allow = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
+    hook = {"type": "command", "command": f"sleep 1.5; echo '{json.dumps(allow)}'"}
+    lab.settings(hooks={"PermissionRequest": [{"hooks": [hook]}]})
+    writes = [
+        ("Write", {"file_path": str(lab.project / str(number)), "content": "x"}) for number in range(10)
+    ]
+    lab.terminal().type(lab.mock.script("work", [Step(tools=[each]) for each in writes]))
+    wait_for_holds(lab, timeout_s=30)
+    assert (lab.project / "0").exists()

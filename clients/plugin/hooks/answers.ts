@@ -7,6 +7,7 @@ export type Told = {
   retry?: boolean
   refusal?: string | null
   context?: string | null
+  tier?: 'CRITICAL' | 'HIGH' | 'LOW' | 'MEDIUM' | null
   status?: string | null
   note?: string | null
   end_run?: boolean

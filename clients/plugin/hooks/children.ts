@@ -19,7 +19,6 @@ export function noteBusy(host: Host, cause: 'state' | 'hooks', isBusy: boolean) 
 
 /** A `--bg` session gets none of this one's variables, so only its printed id can tie it to the budget. */
 export async function noteDispatched(host: Host, bashResult: object) {
-  if (!session.isBudgeted) return
   const ids = [...new Set([...JSON.stringify(bashResult).matchAll(DISPATCHED)].map(found => found[1]))]
   if (ids.length) await call(host, 'dispatched', { ids })
 }

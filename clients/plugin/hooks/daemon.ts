@@ -20,15 +20,20 @@ export async function call<T>(host: Host, method: string, params: object, wait_s
   return (await callInOrder(host, [[method, params]], wait_s))[0] as T | undefined
 }
 
-export async function tell(host: Host, method: string, params: object) {
-  return heed(host, await call<Told>(host, method, params))
+export async function tell(host: Host, method: string, params: { agent?: string; [name: string]: unknown }) {
+  return heed(host, params.agent ?? 'main', await call<Told>(host, method, params))
 }
 
-export function heed(host: Host, told?: Told) {
+/** All advice takes this one way, so that the model reads the newest last. */
+export async function heed(host: Host, agent: string, told?: Told) {
   if (!told) return undefined
   session.isBudgeted = told.budgeted === true
   session.isHeadless = told.headless === true
   showStatus(host, told.status)
+  if (told.context) {
+    session.tiers.set(agent, told.tier)
+    await host.advise(agent, told.context).catch(() => undefined) // the agent may have ended
+  }
   return told
 }
 

@@ -9,7 +9,7 @@ import { restoreCeiling } from './hold'
 import { type Host, runClient } from './host'
 import { link } from './link'
 import { noteDecision, noteDialog, noteTyping } from './presence'
-import { afterTurn, sendAll } from './reports'
+import { afterTurn, renewMeter, sendAll } from './reports'
 import { session } from './session'
 import { step } from './step'
 import { failRun, stop, stopped } from './stop'
@@ -46,7 +46,7 @@ export function registerGate(on: On) {
     if (told?.note) $.ui.log(told.note)
     // A dropped prompt exits 0, so a headless run is refused at its request instead.
     if (told?.refusal && !session.isHeadless) return { drop: told.refusal }
-    return next(told?.context ? { ...e, context: [...(e.context ?? []), told.context] } : e)
+    return next(e)
   })
 
   on('prompt.edit', ($, e, next) => {
@@ -57,7 +57,7 @@ export function registerGate(on: On) {
   // A pattern, because naming an event that an older Claude Code lacks keeps the whole module from loading there.
   on('session.*', { status: /./ }, ($, e, next) => {
     if (next.is('session.state', e)) {
-      noteDialog(hostOf($), e.status === 'waiting')
+      noteDialog(hostOf($), e.waitingFor)
       void noteBusy(hostOf($), 'state', e.status !== 'idle')
     }
     return next(e)
@@ -75,9 +75,13 @@ export function registerGate(on: On) {
     return yield* next(e)
   })
 
-  on('tool.call', { tool: 'Bash' }, async ($, e, next) => {
+  // While any other tool runs, the agents that it starts or waits for can spend much of a budget.
+  on('tool.call', { tool: /^(?!(Read|Write|Edit|Glob|Grep)$)/ }, async ($, e, next) => {
     const result = await next(e)
-    await noteDispatched(hostOf($), result)
+    if (!session.isBudgeted) return result
+    const [host, agent] = [hostOf($), e.agentId ?? 'main']
+    if (e.tool === 'Bash') await noteDispatched(host, result)
+    await renewMeter(host, agent)
     return result
   })
 
@@ -85,8 +89,11 @@ export function registerGate(on: On) {
   on('prompt.attachment', { type: 'total_tokens_reminder' }, ($, e, next) => (session.isBudgeted ? { text: null } : next(e)))
 
   on('session.compact', async ($, e, next) => {
-    const result = await next(e)
-    if (result.messages) await tell(hostOf($), 'start', { agent: e.agentId ?? 'main', compacted: true })
+    const [result, agent] = [await next(e), e.agentId ?? 'main']
+    if (!result.messages) return result
+    session.lengths.delete(agent)
+    // Between turns the classic hook tells the daemon, and the advice goes with the next prompt.
+    if (session.busy.has(agent)) await tell(hostOf($), 'start', { agent, compacted: true })
     return result
   })
 
@@ -106,6 +113,7 @@ export function registerGate(on: On) {
   on('session.end', async ($, e, next) => {
     const host = hostOf($)
     await sendAll(host)
+    session.lengths.delete('main')
     if (closing && !stopped.why) await say(host, `[paced] ${closing}`)
     await call(host, 'end', { session: e.sessionId, cleared: e.reason === 'clear' })
     return next(e)
@@ -121,16 +129,12 @@ export function registerGate(on: On) {
     showStatus(host, answer.status)
     const { task } = answer
     // A plugin's own prompt skips its `prompt.submit` hook, so the budget's protocol goes with the command.
-    const protocol = task && (await tell(host, 'prompt', { by_person: true }))?.context
+    if (task) await tell(host, 'prompt', { by_person: true })
     if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
     // A command's text is not drawn until the turn ends, which under a hold is hours away.
     const logs = session.isTerminal && session.busy.has('main')
     if (logs) for (const row of answer.text.split('\n').filter(Boolean)) $.ui.log(row)
-    return {
-      ...(!logs && { text: answer.text, isTextDisplayOnly: true }),
-      ...(protocol && { context: [protocol] }),
-      exitCode: answer.failed ? 1 : 0,
-    }
+    return { ...(!logs && { text: answer.text, isTextDisplayOnly: true }), exitCode: answer.failed ? 1 : 0 }
   })
 }
 

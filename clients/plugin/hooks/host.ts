@@ -8,7 +8,7 @@ export type Host = {
   root: string
   id: Engine['session']['id']
   usage: () => ReturnType<Engine['session']['usage']>
-  setting: (key: 'apiKeyHelper' | 'env' | 'fastMode', source?: 'flag') => Promise<unknown>
+  setting: (key: 'apiKeyHelper' | 'env' | 'fastMode' | 'hooks', source?: 'flag') => Promise<unknown>
   fetch: Engine['http']['fetch']
   run: Engine['process']['run']
   childEnv: () => Promise<Record<string, string>>

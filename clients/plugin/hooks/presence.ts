@@ -10,8 +10,8 @@ const ANSWER_MS = 1000 // a decision that comes this soon after a dialog is its 
 
 export const presence = { telling: undefined as Promise<unknown> | undefined } // the next request waits for it
 let toldAt = 0
-let openedAt = 0
-let dialogAt = 0 // when a dialog was last open
+let dialog: { waitingFor: string; at: number } | undefined
+let closedAt = 0
 
 export function noteTyping(host: Host, everyMs = hold.said ? HELD_EVERY_MS : EVERY_MS) {
   if (Math.abs(Date.now() - toldAt) < everyMs) return
@@ -19,14 +19,19 @@ export function noteTyping(host: Host, everyMs = hold.said ? HELD_EVERY_MS : EVE
   presence.telling = tell(host, 'present', {}).catch(() => undefined)
 }
 
-export function noteDialog(host: Host, isOpen: boolean) {
-  if (isOpen === (dialogAt === Infinity)) return
-  if (isOpen) return void ([openedAt, dialogAt] = [Date.now(), Infinity])
-  dialogAt = Date.now()
-  // An organisation that hides responses hides who decided too. A hook's answer would have come at once.
-  if (!service.isHeard && dialogAt - openedAt > ANSWER_MS) noteDecision(host)
+export function noteDialog(host: Host, waitingFor?: string) {
+  const closed = dialog
+  if (waitingFor) return void (dialog ??= { waitingFor, at: Date.now() })
+  if (!closed) return
+  dialog = undefined
+  closedAt = Date.now()
+  // An organisation that hides responses hides who decided too. It was a person unless it may have been a hook.
+  if (service.isHeard || hold.isAsking || closedAt - closed.at < ANSWER_MS) return
+  presence.telling = host.setting('hooks').then(hooks => {
+    if (!(closed.waitingFor === 'permission prompt' && Object(hooks).PermissionRequest)) return tell(host, 'present', {})
+  }).catch(() => undefined)
 }
 
 export function noteDecision(host: Host) {
-  if (Date.now() - dialogAt < ANSWER_MS && !hold.isAsking) noteTyping(host, 0)
+  if ((dialog || Date.now() - closedAt < ANSWER_MS) && !hold.isAsking) noteTyping(host, 0)
 }

@@ -4,7 +4,7 @@
 // A trip costs milliseconds. So where the daemon has called an agent calm, and no window has since moved to another
 // whole point, its report is kept for a moment. If the next step begins by then, both go in one trip.
 import type { Admitted, Told } from './answers'
-import { callInOrder, heed } from './daemon'
+import { callInOrder, heed, tell } from './daemon'
 import type { Host } from './host'
 import { session } from './session'
 import { tellPerson } from './voice'
@@ -17,6 +17,7 @@ type Report = {
 }
 type Lane = {
   calmAt?: number[] // the levels of the last report, if the answer was calm
+  awaitsTools?: boolean
   kept?: Report
   sent?: Promise<unknown> // each call waits for this, so that an agent's calls arrive in order
 }
@@ -35,7 +36,7 @@ function laneOf(agent: string) {
 
 /** The answer, unless the report is kept. */
 export async function report(host: Host, kept: Report, callsTools: boolean) {
-  const lane = Object.assign(laneOf(kept.about.agent), { kept })
+  const lane = Object.assign(laneOf(kept.about.agent), { kept, awaitsTools: callsTools })
   const isCalm = lane.calmAt?.join() === kept.levels.join()
   if (!(callsTools && isCalm && !session.isBudgeted)) return (await send(host, lane))?.told
   // One timer serves every agent, since setting one is itself a call to Claude Code.
@@ -48,12 +49,19 @@ export async function report(host: Host, kept: Report, callsTools: boolean) {
 /** The next request's name and, if it was asked about with a kept report, the answer. */
 export async function beforeStep(host: Host, agent: string, model: string) {
   const about = { agent, request: `${Date.now()}:${++serial}`, model }
-  return { about, admitted: (await send(host, laneOf(agent), about))?.admitted }
+  const lane = Object.assign(laneOf(agent), { awaitsTools: false })
+  return { about, admitted: (await send(host, lane, about))?.admitted }
+}
+
+/** A tool that ends while its reply is still streaming leaves the meter to that reply's report. */
+export async function renewMeter(host: Host, agent: string) {
+  const lane = lanes.get(agent)
+  if (lane?.awaitsTools) await inOrder(lane, () => tell(host, 'meter', { agent, tier: session.tiers.get(agent) }))
 }
 
 export async function afterTurn(host: Host, agent: string) {
   await send(host, laneOf(agent))
-  lanes.delete(agent)
+  for (const byAgent of agent === 'main' ? [lanes] : [lanes, session.tiers, session.lengths]) byAgent.delete(agent)
 }
 
 export async function sendAll(host: Host) {
@@ -62,9 +70,13 @@ export async function sendAll(host: Host) {
 }
 
 function send(host: Host, lane: Lane, question?: About) {
-  const { kept, sent } = lane
+  const { kept } = lane
   lane.kept = undefined
-  return (lane.sent = Promise.resolve(sent).then(() => kept && exchange(host, lane, kept, question)).catch(() => undefined))
+  return inOrder(lane, async () => kept && exchange(host, lane, kept, question))
+}
+
+function inOrder<T>(lane: Lane, act: () => Promise<T>) {
+  return (lane.sent = Promise.resolve(lane.sent).then(act).catch(() => undefined))
 }
 
 async function exchange(host: Host, lane: Lane, kept: Report, question?: About) {
@@ -72,8 +84,7 @@ async function exchange(host: Host, lane: Lane, kept: Report, question?: About) 
   if (question) calls.push(['admit', question])
   const [told, admitted] = (await callInOrder(host, calls)) as [Told?, Admitted?]
   lane.calmAt = told?.calm ? kept.levels : undefined
-  heed(host, told)
-  if (told?.context) await host.advise(kept.about.agent, told.context).catch(() => undefined) // the agent may have ended
+  await heed(host, kept.about.agent, told)
   if (told?.note) await tellPerson(host, told.note)
   return { told, admitted }
 }

@@ -2,6 +2,7 @@
 import type { TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code'
 
 import { type Admitted, EFFORTS } from './answers'
+import { tell } from './daemon'
 import { untilAdmitted } from './hold'
 import type { Host } from './host'
 import { link } from './link'
@@ -22,6 +23,9 @@ export async function* step(host: Host, e: TurnStepInput, send: Send, signal: Ab
   const agent = e.agentId ?? 'main'
   session.busy.add(agent)
   await presence.telling
+  // No event tells of a rewind, nor in an organisation of a compaction. The conversation has then stopped growing.
+  if (e.messageCount <= (session.lengths.get(agent) ?? 0)) await tell(host, 'start', { agent, compacted: true })
+  session.lengths.set(agent, e.messageCount)
   for (;;) {
     const { about, admitted: first } = await beforeStep(host, agent, e.model)
     const admitted = yield* untilAdmitted(host, about, first, signal)

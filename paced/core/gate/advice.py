@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.effects import Changed
+from paced.core.events import Tier
 from paced.core.gate import budgets, holds, meter
 from paced.core.gate.headroom import Headroom, Room
 from paced.core.gate.meter import BudgetReading
@@ -33,6 +34,7 @@ Kind = Literal[
     "credits",
     "protocol",  # how to work under a budget
     "meter",
+    "no_budget",  # the one that it was told of has been removed
 ]
 URGENCY = get_args(Kind)  # least urgent first
 
@@ -80,10 +82,21 @@ def _is_roomy(account: Account, room: Room) -> bool:
 
 def _about_budget(m: Moment, session: Session, agent: Agent) -> list[Advice]:
     if not budgets.keys(m, session) or (reading := meter.tightest(m, session)) is None:
-        return []
+        told = {band: at for band, at in agent.told.items() if not band.startswith("protocol:")}
+        if told == agent.told:
+            return []
+        agent.told = told
+        m.effects.append(Changed())
+        return [Advice("no_budget")]
     opened_at = max(m.state.budgets[key].set_at for key in budgets.keys(m, session))
     protocol = [Advice("protocol", budget=reading)] if _is_new(m, agent, f"protocol:{opened_at}") else []
     return [*protocol, Advice("meter", budget=reading)]
+
+
+def about_tier(m: Moment, session: Session, told: Tier | None) -> tuple[Advice, ...]:
+    """Between two requests, a second meter is worth its tokens only if it changes how the agent should work."""
+    reading = meter.tightest(m, session)
+    return (Advice("meter", budget=reading),) if reading and reading.tier != told else ()
 
 
 def forget(agent: Agent) -> None:

@@ -124,7 +124,7 @@ def _is_own(account: Account, name: str) -> bool:
 def _gate_resumes(m: Moment, account: Account, session: Session, window: str | None) -> bool:
     headroom, claim = Headroom(m, account), claim_of(m, session.caller)
     return sessions.is_gated(m, session) and any(
-        not holds.is_final(m, session, headroom.next_hold(each, claim), m.now)
+        holds.goes_on_after(m, session, headroom.next_hold(each, claim))
         for each in headroom.rooms(claim)
         if each.window.name == window and not sessions.may_cross(m, session, window)
     )

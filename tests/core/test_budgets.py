@@ -232,8 +232,11 @@ def test_the_window_bounds_a_budget_and_the_meter_names_it():
     hold = desk.session("A")["hold"]
     assert runs.passes_with_time(hold["reason"], hold["window"])
 
-    desk = Desk()
-    told = [desk.work("B", used, env=HEADLESS | env) for used in range(70, 80)][-1]["context"]
+
+@pytest.mark.parametrize("terms", [{}, {"PACED_AT_RESERVE": "park", "PACED_MAX_WAIT": "1m"}])
+def test_a_reserve_that_only_pauses_the_work_does_not_lower_the_tier(terms):
+    desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$500"} | terms
+    told = [desk.work("B", used, env=env) for used in range(70, 80)][-1]["context"]
     assert "reserve is nearer, where paced pauses and then resumes | tier HIGH" in told
 
 

@@ -5,7 +5,7 @@ import pytest
 from paced.claude import monitor
 from paced.core.events import MonitorWrote
 from paced.core.machine import step
-from tests.core.desk import Desk, R, W
+from tests.core.desk import HEADLESS, Desk, R, W
 
 RULES = ("exploration", "max_subagents", "validation", "broad_refactor", "checkpoint", "continuation_plan")
 TABLE = {
@@ -132,6 +132,12 @@ def test_short_quota_is_shared_out_and_a_lone_caller_gets_the_tables_figure():
         assert sum(answer["max_subagents"] for answer in answers) == total
         assert {answer["others_working"] for answer in answers} == {5}
         assert "5 other sessions working" in answers[0]["text"]
+
+
+def test_a_job_that_the_runner_will_resume_is_not_told_to_stop():
+    desk, env = Desk(), HEADLESS | {"PACED_AT_RESERVE": "park", "PACED_MAX_WAIT": "1m"}
+    desk.work("job", 91, env=env)
+    assert "then go on; paced pauses" in desk.policy("job")["text"]
 
 
 def test_a_session_that_the_gate_will_resume_is_not_told_to_stop():

@@ -136,9 +136,8 @@ def _pressure(session: Session, headroom: Headroom, claim: Claim, each: Room) ->
             margin_pct = max(margin_pct, CHECKPOINT_ROUNDS * round_pct)
         if each.free_alone_pct > margin_pct:
             return None
-        hold = headroom.next_hold(each, claim)
-        ends = holds.is_final(m, session, hold, m.now) and not holds.parks(session, hold)
-        return _advice("wrap_up" if ends else "checkpoint", each, line_pct)
+        goes_on = holds.goes_on_after(m, session, headroom.next_hold(each, claim))
+        return _advice("checkpoint" if goes_on else "wrap_up", each, line_pct)
 
     five_hour, (soft_pct, hard_pct) = window.name == FIVE_HOUR, verdict.thresholds(m, window)
     survives = five_hour and session.route == "mod"

@@ -67,6 +67,11 @@ def parks(session: Session, hold: Hold) -> bool:
     return is_the_jobs_own and hold.until_at is not None
 
 
+def goes_on_after(m: Moment, session: Session, hold: Hold) -> bool:
+    """Whether work that met this hold now would go on by itself, in the same process or in its job's next one."""
+    return not is_final(m, session, hold, m.now) or parks(session, hold)
+
+
 def stop(m: Moment, session: Session, hold: Hold) -> None:
     if session.stop is None or session.stop.reason != hold.reason:
         m.effects.append(

@@ -46,7 +46,7 @@ def read(m: Moment, key: str, session: Session | None = None) -> BudgetReading:
                 continue
             in_unit = budgets.per_usd(m, budget) / pricing.pct_per_usd(account, name)
             room_left = max(0.0, room_pct * (1.0 if name == budget.spec.window else in_unit) - next_request)
-            waits = gated and not holds.is_final(m, session, headroom.next_hold(room, claim), m.now)
+            waits = gated and holds.goes_on_after(m, session, headroom.next_hold(room, claim))
             if room_left < least:
                 least, nearer, pauses = room_left, name, waits
             if not waits:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +18,9 @@ from paced.words.text import printable, shorten
 
 MESSAGE_COLUMNS, ERROR_COLUMNS = 300, 120
 LOG_TAIL_BYTES = 65536
+_ABOUT_PACED = re.compile(
+    r"\[paced]|paced: its \S+ hook was skipped"
+)  # the second is Claude Code's, in an organisation
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -130,4 +134,4 @@ def _last_lines(log: str, from_bytes: int) -> list[str]:
             lines = [printable(line) for line in file.read().decode(errors="replace").splitlines()]
     except OSError:
         return []
-    return [line for line in lines if line and not line.startswith("[paced]")]
+    return [line for line in lines if line and not _ABOUT_PACED.match(line)]

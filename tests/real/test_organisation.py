@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness import Step, bash, question, wait_until
 from tests.harness.account import LONG_CONTEXT
+from tests.queue.desk import Desk
 from tests.real.scenes import finished_agents, fleet, prime, set_up, wait_for_holds, work
 
 
@@ -78,3 +79,11 @@ def test_a_slow_hook_that_answers_a_dialog_is_no_person(lab):
     lab.terminal().type(lab.mock.script("work", [Step(tools=[each]) for each in writes]))
     wait_for_holds(lab, timeout_s=30)
     assert (lab.project / "0").exists()
+
+
+def test_a_job_reports_its_own_error_and_not_the_hooks_that_were_skipped(lab):
+    set_up(lab)
+    desk = Desk(lab)
+    job = desk.add("--priority", "foreground", "--", "claude", "-p", work(lab, 3), "--max-turns", "1")
+    assert desk.until(job, "failed")["last_message"] == "Error: Reached max turns (1)"
+    assert "hook was skipped" in desk("logs", job).stdout

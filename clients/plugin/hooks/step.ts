@@ -23,8 +23,8 @@ export async function* step(host: Host, e: TurnStepInput, send: Send, signal: Ab
   const agent = e.agentId ?? 'main'
   session.busy.add(agent)
   await presence.telling
-  // No event tells of a rewind, nor in an organisation of a compaction. The conversation has then stopped growing.
-  if (e.messageCount <= (session.lengths.get(agent) ?? 0)) await tell(host, 'start', { agent, compacted: true })
+  // No event tells of a rewind, nor in an organisation of a compaction. The conversation has then shrunk.
+  if (e.messageCount < (session.lengths.get(agent) ?? 0)) await tell(host, 'start', { agent, compacted: true })
   session.lengths.set(agent, e.messageCount)
   for (;;) {
     const { about, admitted: first } = await beforeStep(host, agent, e.model)

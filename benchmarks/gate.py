@@ -13,6 +13,17 @@ from tests.harness.waiting import DEADLINE_S
 RELEASE = "0.1.0"
 STEPS, WARM_UP = 40, 10
 ROUNDS = 12
+IDLE = "hooks that do nothing"
+# The least that any such plugin costs: it stands around each request and response, and never calls a daemon.
+IDLE_MOD = """export const register = on => {
+  on('session.start', async ($, e, next) => {
+    await $.env.set('PACED_MOD', (await $.process.hookEnv()).CLAUDE_PID)
+    return next(e)
+  })
+  on('turn.step', async function* ($, e, next) { return yield* next(e) })
+  on('http.fetch', ($, e, next) => next(e))
+  on('telemetry.log', { to: 'collector', event: 'api_request' }, ($, e, next) => next(e))
+}"""
 
 
 class Arm:
@@ -71,11 +82,14 @@ def race(arms, rounds=ROUNDS, run_of=10):
 
 def measure():
     binary = claude.binary(claude.default_version())
-    versions = {"this checkout": None} | ({RELEASE: RELEASE} if releases.is_at_hand(RELEASE) else {})
+    versions = {"this checkout": None, IDLE: None} | (
+        {RELEASE: RELEASE} if releases.is_at_hand(RELEASE) else {}
+    )
     with contextlib.ExitStack() as stack:
         arms = {name: Arm(stack.enter_context(Lab(binary))) for name in ("no plugin", *versions)}
         for name, version in versions.items():
             releases.install(arms[name].lab, version)
+        (arms[IDLE].lab.config_dir / "skills/paced/hooks/register.ts").write_text(IDLE_MOD)
         race(arms.values())
     bare = arms.pop("no plugin")
     yield "no plugin", f"{median(bare.gaps_ms):.1f} ms a step, {median(bare.cpu_ms):.1f} ms of CPU"
@@ -86,7 +100,8 @@ def measure():
     for name, (delay_ms, cpu_ms) in added.items():
         yield f"added by {name}", f"{delay_ms:.1f} ms a step, {cpu_ms:.1f} ms of CPU"
     if RELEASE in added:
-        delay, cpu = (new / old for new, old in zip(added["this checkout"], added[RELEASE], strict=True))
-        yield f"against {RELEASE}", f"{delay:.2f}x a step, {cpu:.2f}x of CPU"
+        for name in ("this checkout", IDLE):
+            delay, cpu = (new / old for new, old in zip(added[name], added[RELEASE], strict=True))
+            yield f"{name}, against {RELEASE}", f"{delay:.2f}x a step, {cpu:.2f}x of CPU"
     else:
         yield f"against {RELEASE}", "not measured: this clone lacks that release's commit"

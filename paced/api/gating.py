@@ -117,7 +117,7 @@ def start(call: Call, params: StartParams) -> Told:
     caller, speaker = identify(call, params)
     compacted = params.agent if params.compacted else None
     event = ev.Start(caller, "mod", payloads.mod_cost_usd(params.usage), compacted, not params.compacted)
-    return tell(call, caller, speaker, call.apply(event) or ())
+    return tell(call, caller, speaker, call.apply(event))
 
 
 def end(call: Call, params: EndParams) -> Told:

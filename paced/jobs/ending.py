@@ -18,9 +18,8 @@ from paced.words.text import printable, shorten
 
 MESSAGE_COLUMNS, ERROR_COLUMNS = 300, 120
 LOG_TAIL_BYTES = 65536
-_ABOUT_PACED = re.compile(
-    r"\[paced]|paced: its \S+ hook was skipped"
-)  # the second is Claude Code's, in an organisation
+# Our own notices, and the one that Claude Code prints in an organisation
+_ABOUT_PACED = re.compile(r"\[paced]|paced: its \S+ hook was skipped")
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 

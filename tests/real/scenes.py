@@ -2,8 +2,9 @@
 
 import os
 import signal
+import time
 
-from tests.harness import Step, agent, bash, is_running, wait_until
+from tests.harness import Step, agent, bash, is_running, question, wait_until
 
 
 def set_up(lab, config=""):
@@ -64,3 +65,17 @@ def move_reset(lab, seconds):
     assert "Held" not in visit.stderr
     window.burn_pct = burn_pct
     return resets_at
+
+
+def answer_a_late_dialog(lab):
+    """In the reserve, an answer lets one request go, and the next is held. Returns the terminal."""
+    prime(set_up(lab, "foreground_s = 4"), 91)
+    terminal = lab.terminal()
+    steps = [Step(tools=[question("Which?", "Red", "Blue")]), Step(tools=[bash("sleep 5")])]
+    terminal.type(lab.mock.script("ask", steps))
+    terminal.wait_for("Blue")
+    time.sleep(4.5)
+    terminal.key("Enter")
+    wait_until(lambda: lab.mock.find(script="ask", step=1), "the request after the answer", 10)
+    wait_for_holds(lab)
+    return terminal

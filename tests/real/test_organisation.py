@@ -2,14 +2,21 @@
 
 import json
 import threading
-import time
 
 import pytest
 
-from tests.harness import Step, bash, question, wait_until
+from tests.harness import Step, wait_until
 from tests.harness.account import LONG_CONTEXT
 from tests.queue.desk import Desk
-from tests.real.scenes import finished_agents, fleet, prime, set_up, wait_for_holds, work
+from tests.real.scenes import (
+    answer_a_late_dialog,
+    finished_agents,
+    fleet,
+    prime,
+    set_up,
+    wait_for_holds,
+    work,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -57,15 +64,7 @@ def test_another_failure_is_left_to_claude_code(lab):
 
 
 def test_answering_a_dialog_is_a_person(lab):
-    prime(set_up(lab, "foreground_s = 4"), 91)
-    terminal = lab.terminal()
-    steps = [Step(tools=[question("Which?", "Red", "Blue")]), Step(tools=[bash("sleep 5")])]
-    terminal.type(lab.mock.script("ask", steps))
-    terminal.wait_for("Blue")
-    time.sleep(4.5)
-    terminal.key("Enter")
-    wait_until(lambda: lab.mock.find(script="ask", step=1), "the request after the answer", 10)
-    wait_for_holds(lab)
+    answer_a_late_dialog(lab)
 
 
 def test_a_slow_hook_that_answers_a_dialog_is_no_person(lab):

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from paced.jobs import launch
-from tests.harness import DESKTOP, SDK_APP, VS_CODE, Step, bash, question, wait_until
+from tests.harness import DESKTOP, SDK_APP, VS_CODE, Step, bash, wait_until
 from tests.harness.lab import TOKEN
-from tests.real.scenes import prime, sessions_in, set_up, status, wait_for_holds, work
+from tests.real.scenes import answer_a_late_dialog, prime, sessions_in, set_up, status, wait_for_holds, work
 
 
 def child(prompt):
@@ -56,18 +56,7 @@ def test_a_claude_that_the_persons_session_waits_for_is_answered(lab, through):
 
 
 def test_answering_a_dialog_and_typing_are_a_person(lab):
-    prime(set_up(lab, "foreground_s = 4"), 91)
-    terminal = lab.terminal()
-    terminal.type(
-        lab.mock.script(
-            "ask", [Step(tools=[question("Which?", "Red", "Blue")]), Step(tools=[bash("sleep 5")])]
-        )
-    )
-    terminal.wait_for("Blue")
-    time.sleep(4.5)
-    terminal.key("Enter")
-    wait_until(lambda: lab.mock.find(script="ask", step=1), "the request after the answer", 10)
-    wait_for_holds(lab)
+    terminal = answer_a_late_dialog(lab)
     terminal.key("x")
     wait_until(lambda: lab.mock.find(script="ask", step=2), "the request after the typing", 10)
 

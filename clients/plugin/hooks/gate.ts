@@ -128,9 +128,10 @@ export function registerGate(on: On) {
     session.isBudgeted = answer.budgeted === true
     showStatus(host, answer.status)
     const { task } = answer
-    // A plugin's own prompt skips its `prompt.submit` hook, so the budget's protocol goes with the command.
-    if (task) await tell(host, 'prompt', { by_person: true })
-    if (task) $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
+    if (task) {
+      await tell(host, 'prompt', { by_person: true }) // a plugin's own prompt skips its `prompt.submit` hook
+      $.clock.after(0, () => void $.prompt.submit({ text: task, asUser: true }))
+    }
     // A command's text is not drawn until the turn ends, which under a hold is hours away.
     const logs = session.isTerminal && session.busy.has('main')
     if (logs) for (const row of answer.text.split('\n').filter(Boolean)) $.ui.log(row)

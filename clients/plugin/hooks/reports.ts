@@ -61,7 +61,9 @@ export async function renewMeter(host: Host, agent: string) {
 
 export async function afterTurn(host: Host, agent: string) {
   await send(host, laneOf(agent))
-  for (const byAgent of agent === 'main' ? [lanes] : [lanes, session.tiers, session.lengths]) byAgent.delete(agent)
+  lanes.delete(agent)
+  session.tiers.delete(agent)
+  if (agent !== 'main') session.lengths.delete(agent) // the main thread is rewound between turns
 }
 
 export async function sendAll(host: Host) {

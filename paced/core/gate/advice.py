@@ -82,15 +82,21 @@ def _is_roomy(account: Account, room: Room) -> bool:
 
 def _about_budget(m: Moment, session: Session, agent: Agent) -> list[Advice]:
     if not budgets.keys(m, session) or (reading := meter.tightest(m, session)) is None:
-        told = {band: at for band, at in agent.told.items() if not band.startswith("protocol:")}
-        if told == agent.told:
-            return []
-        agent.told = told
-        m.effects.append(Changed())
-        return [Advice("no_budget")]
+        return _about_removal(m, agent)
     opened_at = max(m.state.budgets[key].set_at for key in budgets.keys(m, session))
     protocol = [Advice("protocol", budget=reading)] if _is_new(m, agent, f"protocol:{opened_at}") else []
     return [*protocol, Advice("meter", budget=reading)]
+
+
+def _about_removal(m: Moment, agent: Agent) -> list[Advice]:
+    """An agent that was given a budget's protocol hears once that there is no budget any more."""
+    protocols = [band for band in agent.told if band.startswith("protocol:")]
+    if not protocols:
+        return []
+    for band in protocols:
+        del agent.told[band]
+    m.effects.append(Changed())
+    return [Advice("no_budget")]
 
 
 def about_tier(m: Moment, session: Session, told: Tier | None) -> tuple[Advice, ...]:

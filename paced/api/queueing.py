@@ -7,8 +7,7 @@ from msgspec import Meta
 from paced.api.call import Call, Name, Params
 from paced.core import events as ev
 from paced.core.effects import JobNews, Returned
-from paced.core.gate import starts
-from paced.core.jobs import State
+from paced.core.jobs import State, starts
 from paced.shapes import HoldView, NextJob, Told
 from paced.words import jobs as job_text
 from paced.words.text import printable

@@ -9,7 +9,7 @@ from functools import partial
 from paced.core import events as ev
 from paced.core import machine
 from paced.core.config import Config
-from paced.core.gate import starts
+from paced.core.jobs import starts
 from paced.core.state import Moment
 from paced.core.usage import accounts, rates
 from paced.simulate import weeks

@@ -8,7 +8,7 @@ from benchmarks import backlog as benchmark
 from benchmarks.fleets import recorded
 from paced.core.effects import Stopped
 from paced.core.events import Tokens
-from paced.core.gate import starts
+from paced.core.jobs import starts
 from paced.core.state import Rates
 from paced.core.usage import rates
 from paced.simulate import people, weeks, workload

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median, quantiles
@@ -28,6 +29,7 @@ PACED = [sys.executable, "-m", "paced"]
 def fill(path, now, days=DAYS, scale=1, account="year"):
     """With a `scale`, each window has so many times the sessions and requests."""
     rng, rows, week_pct, sessions = random.Random(0), 0, 0.0, SESSIONS * scale
+    before, recent = {}, deque(maxlen=8 * scale)
     with closing(database.open_to_write(str(path), 1)) as db:
         for index in range(days * WINDOWS_A_DAY):
             opened_at = now - 4 * HOUR - (days * WINDOWS_A_DAY - 1 - index) * DAY / WINDOWS_A_DAY
@@ -43,9 +45,14 @@ def fill(path, now, days=DAYS, scale=1, account="year"):
                 session = f"{index:04x}{who:04x}-{'0' * 27}"
                 pct, week_pct = pct + 2 * usd / scale, week_pct + usd / 4 / scale
                 costs[who] += usd
+                recent.append(session)
                 for name, used, ends_at in (("five_hour", pct, resets_at), ("seven_day", week_pct, week_at)):
-                    figures = (used // 1, used // 1, ends_at, 0, 0)
-                    batch.add_reading(Sampled(at, account, name, int(ends_at), *figures, session, costs[who]))
+                    rise = max(0.0, used // 1 - before.get(name, 0.0))
+                    before[name], figures = used // 1, (used // 1, used // 1, ends_at, rise)
+                    spent = dict.fromkeys(recent, rise / len(set(recent))) if rise else {}
+                    batch.add_reading(
+                        Sampled(at, account, name, int(ends_at), *figures, session, costs[who], spent)
+                    )
                 batch.spend.append((at, account, session, usd))
             batch.holds += [(at, account, session, "hold", "reserve", "five_hour", resets_at)] * scale
             batch.holds += [(resets_at, None, session, "release", None, None, None)] * scale

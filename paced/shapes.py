@@ -107,7 +107,7 @@ class BudgetView(Struct):
     text: str
 
 
-class Rates(Struct):
+class RatesView(Struct):
     five_hour_pct_per_usd: float | None = None
     seven_day_pct_per_usd: float | None = None
     usd_per_token: float | None = None  # an uncached input token, on the model last used
@@ -169,12 +169,20 @@ class PlanAnswer(Struct):
     weeks: dict[WindowName, WeekPlan]
 
 
+class CreditsView(Struct):
+    """What paid usage credits have paid for on this machine since `since_at`, at list prices."""
+
+    usd: float
+    background_usd: float  # the part of it for work that was not in the foreground
+    since_at: float
+
+
 class AccountView(Struct):
     id: str
     verdict: Word
     mode: Mode
     windows: WindowViews
-    rates: Rates
+    rates: RatesView
     working: int
     held: int
     leased_agents: int
@@ -183,6 +191,7 @@ class AccountView(Struct):
     is_ahead: bool = False  # the week is well ahead of its pace
     hold: HoldView | None = None  # what would hold background work now
     weeks: dict[WindowName, WeekView] = {}
+    credits: CreditsView | None = None  # null if they have paid for nothing in a week
 
 
 class SessionView(Struct):
@@ -214,6 +223,7 @@ class SessionView(Struct):
     resume: str | None = None  # the command, if it is stopped
     account_name: str | None = None
     paid_by: Payer | None = None  # its last response
+    credits_usd: float = 0.0  # the part of `spent_usd` that credits paid
     sees_headers: bool | None = None  # null until its mod has had a response
 
 
@@ -229,6 +239,8 @@ class DaemonView(Struct):
     started_at: float
     config_error: str | None = None
     faults: list[Fault] = []
+    header_shapes: list[str] = []  # the last distinct sets of limit headers, without their figures
+    unknown_headers: list[str] = []
 
 
 class Status(Struct):
@@ -244,7 +256,7 @@ class Status(Struct):
     verdict: Word
     mode: Mode
     windows: WindowViews
-    rates: Rates
+    rates: RatesView
     accounts: list[AccountView]
     sessions: list[SessionView]
     pools: list[BudgetView]

@@ -1,6 +1,8 @@
 """What a release stored opens whole. Version 0.1.0 wrote the samples of format 1, and 0.2.0 those of format 2."""
 
+import functools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from msgspec import inspect, structs
 
 from paced.core import events as ev
 from paced.core.state import State
-from paced.core.usage import pricing, rates
+from paced.core.usage import points, pricing, rates
 from paced.store import formats, inbox, state_file
 
 SAMPLES = Path(__file__).parent / "formats"
@@ -23,8 +25,8 @@ IN_TOKENS = {
     f"{ACCOUNT}.meters.five_hour.level_usd": f"{ACCOUNT}.levels.five_hour.load",
     f"{SESSION}.window_usd": f"{SESSION}.feed.window_load",
     "state.budgets.pool:nightly.unsettled_usd": "state.budgets.pool:nightly.unsettled",
-    "state.flying.worker/helper.account_usd": "state.flying.worker/helper.mark.load",
-    "state.waiting.worker/main.account_usd": "state.waiting.worker/main.mark.load",
+    "state.flying.worker/helper.account_usd": "state.flying.worker/helper.spend_before.load",
+    "state.waiting.worker/main.account_usd": "state.waiting.worker/main.spend_before.load",
 }
 MOVED = {
     f"{ACCOUNT}.meters.five_hour.level_pct": f"{ACCOUNT}.levels.five_hour.pct",
@@ -34,6 +36,8 @@ MOVED = {
     **{f"{ACCOUNT}.{name}": f"{ACCOUNT}.spending.{name}" for name in ("requests", "agents", "model")},
     f"{ACCOUNT}.probes": f"{ACCOUNT}.probes.seven_day",
     f"{ACCOUNT}.verdict": "state.verdicts.acct",
+    f"{SESSION}.budget": "state.budgeting.worker.budget",
+    f"{SESSION}.budget_chosen": "state.budgeting.worker.is_chosen",
     f"{SESSION}.hold": "state.waiting.worker/main.hold",  # a session's hold is that of its requests
     "state.waiting.worker/main.held_until_at": "state.waiting.worker/main.held_before.until_at",
     "state.flying.worker/helper.held_until_at": "state.flying.worker/helper.held_before.until_at",
@@ -48,6 +52,22 @@ CHECKED_APART = (
 )
 # Working figures of the old slow start and margins, and what is worked out again at each step
 DROPPED = (".width", ".unanswered", ".variance", ".rises_pct", ".cold_usd", ".swept_at", "format", "usage")
+RENAMED = {"Decline": "Answer"}
+# Where format 3 has what format 2 had, as patterns of paths
+MOVED_IN_3 = {
+    r"sessions\.(\w+)\.purse\.budget_chosen": r"budgeting.\1.is_chosen",
+    r"sessions\.(\w+)\.purse": r"budgeting.\1",
+    r"\.former_at$": ".former.at",
+    r"\.former\.(?!at$)": ".former.windows.",
+    r"\.(has_credits|rejections)": r".billing.\1",
+    r"\.checked_at$": ".checks.asked_at",
+    r"\.splits\.": ".weeks.",
+    r"\.mark\.": ".spend_before.",
+    r"\.errand_in$": ".excused.errand",
+    r"^state\.skew_s": "state.accounts.key-1.clock.skew_s",
+}
+# A week's last reading is in its window, and the rest is checked apart.
+APART_IN_3 = r"^format$|^usage|\.splits\.\w+\.(read_pct|read_at|unread_\w+)$|\.is_probe$"
 
 
 def leaves(value, path=""):
@@ -79,10 +99,7 @@ def test_every_field_of_format_1_survives_opening_and_saving():
             )
             places = [
                 moved,
-                *(
-                    moved.replace(SESSION, f"{SESSION}.{part}")
-                    for part in ("feed", "orders", "pause", "purse")
-                ),
+                *(moved.replace(SESSION, f"{SESSION}.{part}") for part in ("feed", "orders", "pause")),
             ]
             lost += [] if any(new.get(place, ...) == value for place in places) else [path]
     assert lost == []
@@ -111,7 +128,7 @@ def test_every_event_of_a_format_1_inbox_survives_opening_and_saving(tmp_path):
         inbox.add(folder, inbox.read_loose(folder), [entry.event], entry.at)
     entries = inbox.read_loose(folder).entries
     assert [(type(each.event).__name__, each.at) for each in entries] == [
-        (each["kind"], each["at"]) for each in lines
+        (RENAMED.get(each["kind"], each["kind"]), each["at"]) for each in lines
     ]
     for line, entry in zip(lines, entries, strict=True):
         tokens = line["event"].pop("tokens", None)
@@ -121,8 +138,16 @@ def test_every_event_of_a_format_1_inbox_survives_opening_and_saving(tmp_path):
 
 def test_every_field_of_format_2_survives_opening_and_saving():
     old = json.loads((SAMPLES / "state-2-every-field.json").read_text())
-    new = json.loads(state_file.encode(opened("state-2-every-field.json")))
-    assert leaves(old).items() <= leaves(new).items()
+    stored = opened("state-2-every-field.json")
+    new, lost = leaves(json.loads(state_file.encode(stored))), []
+    for path, value in leaves(old).items():
+        moved = functools.reduce(lambda at, rule: re.sub(*rule, at), MOVED_IN_3.items(), path)
+        lost += [] if re.search(APART_IN_3, path) or new.get(moved, ...) == value else [path]
+    assert lost == []
+    for key, account in stored.state.accounts.items():
+        for name, split in old["state"]["accounts"][key]["splits"].items():
+            assert points.unread_agents_pct(account, name) == pytest.approx(split["unread_agents_pct"])
+    assert all("probe" in each.excused for each in stored.state.flying.values())
 
 
 def test_every_event_of_a_format_2_inbox_survives_opening_and_saving(tmp_path):
@@ -131,7 +156,7 @@ def test_every_event_of_a_format_2_inbox_survives_opening_and_saving(tmp_path):
     inbox.add(str(folder), inbox.Loose([], []), events, 0.0)
     old, new = (map(json.loads, each.read_text().splitlines()) for each in (sample, *folder.iterdir()))
     for before, after in zip(old, new, strict=True):
-        assert before["kind"] == after["kind"]
+        assert RENAMED.get(before["kind"], before["kind"]) == after["kind"]
         assert leaves(before["event"]).items() <= leaves(after["event"]).items()
 
 
@@ -153,7 +178,7 @@ def test_the_format_has_a_place_for_each_field_of_the_core_and_no_other():
     core, stored = fields(inspect.type_info(State)), fields(inspect.type_info(formats.State))
     assert stored - core == set()
     in_memory = (
-        "queued",
+        "next_up",
         "judged_under",
         "swept_at",
         "ticked_at",
@@ -161,7 +186,6 @@ def test_the_format_has_a_place_for_each_field_of_the_core_and_no_other():
         "rank",
         "is_final",
         "is_long",
-        "is_overdue",
     )
     assert {path for path in core - stored if not set(in_memory) & set(path.split("."))} == set()
     events = set().union(*(fields(inspect.type_info(kind)) for kind in inbox._KINDS.values()))

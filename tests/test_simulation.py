@@ -13,7 +13,7 @@ from paced.cli.simulate import command
 from paced.core.effects import HoldBegan, HoldEnded, Spent, Stopped, Wake
 from paced.core.events import Admit, Tick
 from paced.core.gate import rules
-from paced.core.gate.queue import key_of
+from paced.core.gate.turns import key_of
 from paced.core.usage import pricing
 from paced.simulate.governors import Paced, Threshold
 from paced.simulate.scenario import CHARGINGS, Scenario, fleets
@@ -41,14 +41,14 @@ class Invariants:
         self._check_holds(state, outcome)
         self._check_ledger(state, outcome)
         if isinstance(event, Tick) and not state.flying:
-            assert not state.queued, "a queue behind nothing"
+            assert not state.next_up, "a wait for a turn behind nothing"
 
     def _check_grants(self, state, event, outcome, now):
         flying = {(key, ticket.request) for key, ticket in state.flying.items()}
         for key, _ in flying - self.flying if self.flying is not None else ():
             assert Wake(key) in outcome.effects, "a grant woke nobody"
             windows = state.accounts[state.flying[key].account].windows.values()
-            assert state.flying[key].is_probe or all(
+            assert state.flying[key].excused or all(
                 each.used_pct < 90 for each in windows if each.is_live(now)
             )
         self.flying = flying
@@ -174,18 +174,54 @@ def test_the_disturbances_really_happen():
     assert all(heard(restarts=10, clock_jump_s=600, lost_share=0.1, unseen_pct=10).values())
 
 
-def test_the_simulator_reaches_every_rule(monkeypatch):
-    reached = set()
+FILLED = {"unseen_pct": 100}  # another device fills the window while the fleet works
+MIXED_TERMS = {"mixed": True, "start_pct": 40}
+SCENARIOS = {
+    rules.already_stopped: MIXED_TERMS,
+    rules.held_by_hand: MIXED_TERMS,
+    rules.budget_closed: MIXED_TERMS,
+    rules.over_budget: MIXED_TERMS,
+    rules.billed: FILLED | {"credits": True, "hidden_share": 1},
+    rules.rejected: FILLED,
+    rules.just_refused: FILLED | MIXED_TERMS | {"no_check": True, "start_pct": 99},
+    rules.budget_at_the_limit: MIXED_TERMS,
+    rules.window_full: MIXED_TERMS,
+    rules.held_before: MIXED_TERMS | {"restarts": 100},
+    rules.past_a_line: {},
+    rules.near_the_limit: {"credits": True, "reserve_pct": 0, "errands": 0, "start_pct": 90},
+    rules.crowded: {},
+    rules.out_of_turn: {"start_pct": 40, "cost_pct": (0.1, 0.1)},  # a long approach, with many waits for room
+    rules.unchecked: {"credits": True, "start_pct": 85, "windows": 2},
+    rules.blind: {},
+}
 
-    def noting(rule):
-        return lambda ticket, view: (hold := rule(ticket, view)) and (reached.add(rule) or hold)
 
-    every = set(rules.RULES)
-    monkeypatch.setattr(rules, "RULES", tuple(map(noting, rules.RULES)))
-    scenario = Scenario(seed=3, windows=4, agents=(24, 24), start_pct=50, restarts=6, mixed=True)
-    for fleet in fleets(scenario) + fleets(replace(scenario, no_check=True)):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rule", rules.RULES, ids=lambda rule: rule.__name__)
+def test_each_rule_is_reached_by_the_scenario_that_is_made_for_it(rule, seed, monkeypatch):
+    class ReachedError(Exception):
+        pass
+
+    def noting(view):
+        if any(rule(view)):
+            raise ReachedError
+        return ()
+
+    monkeypatch.setattr(rules, "RULES", tuple(noting if each is rule else each for each in rules.RULES))
+    scenario = Scenario(**{"seed": seed, "windows": 1, "start_pct": 75} | SCENARIOS[rule])
+    fleet = replace(fleets(scenario)[0], sessions=6, agents_per_session=4)
+    with pytest.raises(ReachedError):
         World(fleet, Paced(fleet)).run()
-    assert {each.__name__ for each in every - reached} == set()
+
+
+@pytest.mark.parametrize(
+    "agents", [8, 60, *(pytest.param(each, marks=pytest.mark.slow) for each in (16, 30, 45, 100, 200))]
+)
+def test_a_fleet_crosses_five_resets_with_no_stop_and_no_refusal(agents):
+    (fleet,) = fleets(Scenario(windows=6, fleet_windows=6, agents=(agents, agents), start_pct=55))
+    tallies = World(fleet, Paced(fleet)).run()
+    assert [(each.stops, each.refusals) for each in tallies] == [(0, 0)] * 6
+    assert all(each.end_pct > 80 for each in tallies)
 
 
 def first_windows(name, count, seed, tasks=None):

@@ -152,10 +152,10 @@ def do_hello(given: "Options") -> int:
     """Tell the mod where the socket is and what to send with each call, so that it reads no variable itself."""
     from paced_client import launch, origin
 
-    if not api.is_off():
-        launch.ensure_daemon()
     env = {"CLAUDE_PID": str(posix.getppid())} | api.environment()
     found = {"terminal": origin.has_terminal(), "has_strays": origin.has_strays(int(env["CLAUDE_PID"]))}
+    if found["has_strays"] or not api.is_off():  # PACED_OFF may be another session's
+        launch.ensure_daemon()
     _print_json({"off": api.is_off(), "socket": paths.socket_file(), "env": env, **found})
     return 0
 

@@ -19,7 +19,7 @@ def has_terminal() -> bool:
 def has_strays(claude_pid: int) -> bool:
     """Whether this is a `--bg` session with the variables of another: the one that started Claude Code's service."""
     job = os.environ.get("CLAUDE_JOB_DIR")
-    if not job or not any(name.startswith("PACED_") for name in api.environment()):
+    if not job or not (api.is_off() or any(name.startswith("PACED_") for name in api.environment())):
         return False
     api.load_site()
     import psutil

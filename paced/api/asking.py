@@ -11,9 +11,10 @@ from paced.api.call import NOTICES, Call, Params, WaitSeconds
 from paced.core import assess, sessions
 from paced.core.events import MAIN, Caller
 from paced.core.gate import away, holds
+from paced.core.gate.exceptions import claim_of, is_free_of
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import policy
-from paced.core.outlook.line import Claim, claim_of, fixed_pct
+from paced.core.outlook.line import Claim, fixed_pct
 from paced.core.outlook.policy import TaskSize
 from paced.core.state import Account, Moment, Session
 from paced.core.usage import accounts, standing
@@ -118,7 +119,7 @@ def get_policy(call: Call, params: PolicyParams) -> PolicyAnswer:
 
 
 def _is_own(account: Account, name: str) -> bool:
-    return name in account.windows or name in account.rejections
+    return name in account.windows or name in account.billing.rejections
 
 
 def _gate_resumes(m: Moment, account: Account, session: Session, window: str | None) -> bool:
@@ -126,7 +127,7 @@ def _gate_resumes(m: Moment, account: Account, session: Session, window: str | N
     return sessions.is_gated(m, session) and any(
         holds.goes_on_after(m, session, headroom.next_hold(each, claim))
         for each in headroom.rooms(claim)
-        if each.window.name == window and not sessions.may_cross(m, session, window)
+        if each.window.name == window and not is_free_of(m, session, window)
     )
 
 
@@ -190,7 +191,7 @@ def get_status(call: Call, params: Params) -> Status:
         sessions=views.all_sessions(m, speaker, call.labels),
         pools=views.pools(m),
         away_since_at=away.since_at(m),
-        clock_skew_s=round(m.state.skew_s),
+        clock_skew_s=round(found.clock.skew_s) if found else 0,
     )
 
 

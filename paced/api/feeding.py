@@ -13,10 +13,11 @@ from paced.claude import environment, hooks, payloads, values
 from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import ConfigError, parse_config
-from paced.core.effects import Reason
-from paced.core.gate import meter, queue, requests, runs
+from paced.core.effects import TURN, Reason
+from paced.core.gate import meter, requests, runs, turns
 from paced.core.gate.control import Welcome
-from paced.core.outlook.line import claim_of, fixed_pct
+from paced.core.gate.exceptions import claim_of
+from paced.core.outlook.line import fixed_pct
 from paced.core.state import Moment, Refusal
 from paced.core.usage import accounts, standing
 from paced.core.windows import FIVE_HOUR, SEVEN_DAY, SHARED_WINDOWS, Window
@@ -174,8 +175,8 @@ def _after_turn(call: Call, params: HookParams, event: ev.Withdraw) -> HookAnswe
         call.apply(event)
     session = call.m.state.sessions[event.caller.session or ""]
     if params.has_subagents and requests.awaits_subagents(call.m, session, params.unwatched):
-        call.wait_for = queue.key_of(session.id, ev.MAIN)
-        return HookAnswer(waiting="queue")
+        call.wait_for = turns.key_of(session.id, ev.MAIN)
+        return HookAnswer(waiting=TURN)
     return HookAnswer(end_run=runs.ends_now(session))
 
 
@@ -192,12 +193,10 @@ def _before_tool(call: Call, params: HookParams, speaker: Speaker, event: ev.Adm
             answer.end_run = runs.ends_now(session)
         return answer
     if hold.reason == params.known:
-        call.wait_for = queue.key_of(session.id, event.agent)
-    news = event.caller.headless and hold.reason not in (params.known, "queue")
+        call.wait_for = turns.key_of(session.id, event.agent)
+    news = event.caller.headless and hold.reason not in (params.known, TURN)
     notice = f"[paced] {speaker.held(session, hold)}" if news else None
-    return HookAnswer(
-        waiting=hold.reason, until_at=None if hold.reason == "queue" else hold.until_at, notice=notice
-    )
+    return HookAnswer(waiting=hold.reason, until_at=None if hold.is_turn else hold.until_at, notice=notice)
 
 
 def _ending(caller: ev.Caller, output: object, reason: str) -> HookAnswer:

@@ -10,14 +10,15 @@ from paced.claude import environment, headers, payloads, values
 from paced.claude.headers import Response
 from paced.core import events as ev
 from paced.core.effects import Reason
-from paced.core.gate import advice, meter, queue, requests, runs
+from paced.core.gate import advice, meter, requests, runs, turns
 from paced.core.gate.advice import Advice
 from paced.core.gate.control import Welcome
-from paced.core.usage import service
 from paced.shapes import Admitted, Told
 from paced.words import budget as budget_text
 from paced.words import notices
 from paced.words.notices import Speaker
+
+MAX_SHAPES = 16
 
 
 class ModParams(Params, kw_only=True):
@@ -112,6 +113,19 @@ def tell(call: Call, caller: ev.Caller, speaker: Speaker, said: tuple[Advice, ..
     return told
 
 
+def _read(call: Call, response: Response) -> tuple[ev.Readings, ev.Service]:
+    if call.daemon:
+        daemon, shape = call.daemon, headers.shape(response)
+        if shape not in daemon.header_shapes[-1:]:
+            daemon.header_shapes = [*(each for each in daemon.header_shapes if each != shape), shape][
+                -MAX_SHAPES:
+            ]
+            daemon.unknown_headers = sorted({*daemon.unknown_headers, *headers.unknown(response)})[
+                :MAX_SHAPES
+            ]
+    return headers.read(response)
+
+
 def start(call: Call, params: StartParams) -> Told:
     """A session's mod has loaded, or one of its agents has been compacted or rewound."""
     caller, speaker = identify(call, params)
@@ -169,14 +183,14 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
     if admission.action == "stop":
         return Admitted("stop", hold.reason, hold.until_at, speaker.stopped(session, hold))
     if hold.reason == params.known and not admission.check:
-        call.wait_for = queue.key_of(session.id, params.agent)
-    if hold.reason == "queue":
-        text = speaker.queued(hold) if admission.is_long else None
-        return Admitted("wait", "queue", text=text, check=admission.check)
+        call.wait_for = turns.key_of(session.id, params.agent)
+    if hold.is_turn:
+        text = speaker.waiting(hold) if admission.is_long else None
+        return Admitted("wait", hold.reason, text=text, check=admission.check)
     answer = Admitted("wait", hold.reason, hold.until_at, speaker.held(session, hold), check=admission.check)
-    if admission.ask:
+    if admission.question == "reserve":
         answer.question, answer.choices = speaker.question(hold), notices.STOP_OR_SPEND
-    elif notices.needs_dialog(session, hold):
+    elif admission.question:
         answer.question, answer.choices = speaker.offer(hold), notices.WAIT_OR_GO
     return answer
 
@@ -184,8 +198,8 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
 def checked(call: Call, params: CheckedParams) -> Told:
     """A check has ended."""
     caller, speaker = identify(call, params)
-    readings, said = headers.read(params.response) if params.response else ({}, None)
-    call.apply(ev.Checked(caller, {} if caller.api_key else readings, said, params.duration_s))
+    readings, said = _read(call, params.response) if params.response else ({}, None)
+    call.apply(ev.Checked(caller, readings, said, params.duration_s))
     return tell(call, caller, speaker)
 
 
@@ -218,11 +232,7 @@ def report(call: Call, params: ReportParams) -> Told:
     """A request has ended: its cost, and the readings that came with it."""
     caller, speaker = identify(call, params)
     readings, has_windows = payloads.mod_readings(params.usage)
-    seen, said = headers.read(params.response) if params.response else ({}, None)
-    # Claude Code lists no window under an API key, whatever the headers say. It also drops any that its clock has passed.
-    if has_windows or (said and abs((said.clock_at or call.m.now) - call.m.now) > service.SKEW_S):
-        readings = seen if said else readings
-        has_windows = bool(seen) if said else has_windows
+    readings, said = _read(call, params.response) if params.response else (readings, None)
     tokens = None if params.tokens is None else payloads.tokens(params.tokens)
     cache_ttl_s = payloads.mod_cache_ttl_s(params.usage, params.agent)
     event = ev.Report(
@@ -267,11 +277,5 @@ def withdraw(call: Call, params: WithdrawParams) -> Told:
 
 def answer(call: Call, params: AnswerParams) -> Told:
     """The person's answer to a hold's question: whether to go on now."""
-    caller, _ = identify(call, params)
-    session = call.m.state.sessions.get(caller.session or "")
-    is_offer = session and session.hold and notices.needs_dialog(session, session.hold)
-    if caller.terms.at_reserve == "ask" or not is_offer:
-        call.apply(ev.Release(caller.session) if params.spend else ev.Decline(caller))
-    elif params.spend:  # the person is back, as at a prompt; a no only leaves it waiting
-        call.apply(ev.Prompt(caller, by_person=True))
+    call.apply(ev.Answer(identify(call, params)[0], params.spend))
     return Told()

@@ -12,9 +12,18 @@ from paced.core.outlook import policy
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.line import Claim
 from paced.core.state import POOL, Account, Hold, Moment, Session
-from paced.core.usage import accounts, intake, pricing, rates, standing
+from paced.core.usage import accounts, intake, pricing, rates, service, standing
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
-from paced.shapes import AccountView, BudgetView, HoldView, Rates, SessionView, WindowView, WindowViews
+from paced.shapes import (
+    AccountView,
+    BudgetView,
+    CreditsView,
+    HoldView,
+    RatesView,
+    SessionView,
+    WindowView,
+    WindowViews,
+)
 from paced.words import budget as budget_text
 from paced.words import verdict as verdict_text
 from paced.words.notices import Speaker, resume_command, way_out_by_shell
@@ -48,7 +57,7 @@ def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> Account
         verdict=verdict.verdict,
         mode=policy.decide(m, live, None, "medium", standing.MAX_AGE_S, weeks_left).mode,
         windows=windows(m, live, forecasts, standing.MAX_AGE_S),
-        rates=_rates(m, found) if found else Rates(),
+        rates=_rates(m, found) if found else RatesView(),
         working=busy.working,
         name=found.label if found else None,
         held=busy.held,
@@ -56,6 +65,7 @@ def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> Account
         cause=verdict_text.cause(verdict),
         is_ahead=verdict.week is not None and verdict.week.cause == "ahead",
         hold=HoldView(hold.reason, hold.window, hold.until_at, Speaker(m, env).why(hold)) if hold else None,
+        credits=_credits(m, known),
         weeks={
             name: planning.view(m, known, each, env.get("TZ"))
             for name, each in planning.weeks(m, found).items()
@@ -64,13 +74,18 @@ def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> Account
 
 
 def all_accounts(m: Moment, env: Mapping[str, str] = {}) -> list[AccountView]:
-    """Those with a window that has not ended, the most recently active first."""
+    """Those with a window that has not ended, or that credits have paid for, the most recently active first."""
     found = sorted(m.state.accounts.values(), key=lambda each: -each.active_at)
-    views = [account(m, each, env) for each in found if standing.live(m, each.windows)]
+    views = [account(m, each, env) for each in found if standing.live(m, each.windows) or _credits(m, each)]
     return views or [view for view in [account(m, None, env)] if view.windows]
 
 
-def _rates(m: Moment, found: Account) -> Rates:
+def _credits(m: Moment, found: Account) -> CreditsView | None:
+    paid = service.paid_lately(m, found)
+    return CreditsView(round(paid.usd, 6), round(paid.background_usd, 6), paid.since_at) if paid else None
+
+
+def _rates(m: Moment, found: Account) -> RatesView:
     five_hour, week = (
         pricing.pct_per_usd(found, name) if pricing.is_learned(found, name) else None
         for name in (FIVE_HOUR, SEVEN_DAY)
@@ -78,7 +93,7 @@ def _rates(m: Moment, found: Account) -> Rates:
     model = found.spending.model or ""
     price = m.state.prices.get(model)
     cached = price and price * payloads.cache_read_weight(model)
-    return Rates(five_hour, week, price, found.spending.requests.usd or None, cached)
+    return RatesView(five_hour, week, price, found.spending.requests.usd or None, cached)
 
 
 def budget(reading: BudgetReading) -> BudgetView:
@@ -153,9 +168,10 @@ def _session(
         seen_at=session.seen_at,
         pool=session.caller.terms.pool,
         reserve_pct=session.caller.terms.reserve_pct,
-        resume=resume_command(session) if session.stop else None,
+        resume=resume_command(m, session) if session.stop else None,
         account_name=found.label if found else None,
         paid_by=session.feed.paid_by,
+        credits_usd=round(session.feed.credits_usd, 6),
         sees_headers="headers" in session.caller.traits
         if session.caller.traits and session.feed.heard
         else None,

@@ -26,6 +26,7 @@ _WINDOWS: dict[str | None, str] = {
 }
 _REASONS: dict[Reason, str] = {
     "queue": "waiting its turn",
+    "uncovered": "not covered by the plan",
     "reserve": "to keep the {window} reserve",
     "pace": "the plan",
     "limit": "{window} window full",

@@ -18,7 +18,7 @@ from paced.context import ContextError, audit, fix, ledger, levers, report, shar
 from paced.context.probe import Claude
 from paced.context.saving import Saving
 from paced.install.settings import SettingsError
-from paced.shapes import Rates
+from paced.shapes import RatesView
 from paced.words.text import printable
 
 _binary = click.option(
@@ -186,11 +186,11 @@ def _claude(binary: str | None) -> Claude:
     return Claude.find(binary, Path.cwd())
 
 
-def _rates() -> Rates:
+def _rates() -> RatesView:
     try:
         return ask_status().rates
     except click.ClickException:  # a fault in the daemon should not cost the user a finished audit
-        return Rates()
+        return RatesView()
 
 
 def _choose(words: Iterable[str]) -> list[levers.Lever]:
@@ -211,11 +211,11 @@ def _progress() -> Iterator[Progress]:
         yield bar
 
 
-def _with_estimate(found: Saving, rates: Rates) -> dict[str, Any]:
+def _with_estimate(found: Saving, rates: RatesView) -> dict[str, Any]:
     return {**msgspec.structs.asdict(found), "estimate": share.estimate(found.saves_tokens, rates)}
 
 
-def _trial_json(tried: trial.Trial, rates: Rates) -> dict[str, Any]:
+def _trial_json(tried: trial.Trial, rates: RatesView) -> dict[str, Any]:
     return _with_estimate(tried.saving, rates) | {
         "levers": [lever.name for lever in tried.levers],
         "setting": levers.settings_of(tried.levers),

@@ -93,6 +93,9 @@ def _span(ends: tuple[float, float]) -> str:
     "--mixed", is_flag=True, help="Add foreground work, budgets, stops, a lease and a hold by hand."
 )
 @click.option("--no-check", is_flag=True, help="Agents cannot send checks or see headers.")
+@click.option("--credits", is_flag=True, help="Paid credits take over at a full window.")
+@_option("--hooks", "hooks", _Number(int, 0, 200), "Sessions that have no mod.")
+@_option("--errands", "errands", _Number(int, 0, 20), "Loops of short runs that a person types.")
 @click.option("--workload", type=click.File("rb"), help="Replay the requests in this CSV file.")
 @simulate_weeks.options
 @click.option("--json", "as_json", is_flag=True, help="Print the settings and the scores as JSON.")
@@ -146,6 +149,8 @@ def _table(scores: dict[str, Score]) -> Table:
     rows: dict[str, Callable[[Score], str]] = {
         "Requests refused (429)": lambda each: f"{each.refusals:,}",
         "Windows with a refusal": lambda each: f"{each.windows_refused:,}",
+        "Agents stopped": lambda each: f"{each.stops:,}",
+        "Paid in credits": lambda each: f"${each.credits_usd:,.2f}",
         "Windows over the line by more than 1": lambda each: (
             f"{each.windows - each.windows_within_a_point:,}"
         ),

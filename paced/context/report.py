@@ -16,7 +16,7 @@ from paced.context.levers import Lever
 from paced.context.saving import Saving
 from paced.context.snapshot import Item, Snapshot
 from paced.context.trial import Trial
-from paced.shapes import Rates
+from paced.shapes import RatesView
 from paced.words.text import printable
 
 Lines = Iterator[RenderableType]
@@ -35,7 +35,7 @@ EFFECTS = {
 ESSENTIAL_TOOLS = {"Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "ToolSearch", "Write"}
 
 
-def audit(found: Audit, rates: Rates) -> Lines:
+def audit(found: Audit, rates: RatesView) -> Lines:
     base = found.snapshot
     yield from _stamp(base)
     yield _heading(f"Every request starts with {_tokens(base.total_tokens, base)} tokens")
@@ -97,7 +97,7 @@ def catalogue(levers: Sequence[Lever]) -> Lines:
         yield Padding(Text("\n".join(details)), (0, 0, 1, 2), expand=False)
 
 
-def trial(tried: Trial, rates: Rates) -> Lines:
+def trial(tried: Trial, rates: RatesView) -> Lines:
     yield from _stamp(tried.before)
     yield Text()
     yield _grid(*((lever.name, f"{lever.does} You lose {lever.loses}.") for lever in tried.levers))
@@ -105,11 +105,11 @@ def trial(tried: Trial, rates: Rates) -> Lines:
     yield from _result("Measured in one run", tried.saving, tried.before, tried.after, rates)
 
 
-def entry(made: Entry, rates: Rates) -> Lines:
+def entry(made: Entry, rates: RatesView) -> Lines:
     yield from _result("Entered in the ledger", made, made.before, made.after, rates)
 
 
-def ledger(entries: Sequence[Entry], damaged: int, rates: Rates) -> Lines:
+def ledger(entries: Sequence[Entry], damaged: int, rates: RatesView) -> Lines:
     if not entries:
         yield _text(
             "This project's ledger is empty. `paced context fix` and `paced context record` add to it."
@@ -132,7 +132,7 @@ _NOT_LEARNED = "No share of your window yet: paced has not learned what your req
 
 
 def _result(
-    title: str, found: Saving, before: Snapshot | None, after: Snapshot | None, rates: Rates
+    title: str, found: Saving, before: Snapshot | None, after: Snapshot | None, rates: RatesView
 ) -> Lines:
     yield _text(f"{title}: {_totals(before, after)}: {_outcome(found, after or before)}.", "bold")
     if found.effect != "removes_weight":
@@ -176,7 +176,7 @@ def _totals(before: Snapshot | None, after: Snapshot | None) -> str:
     return " → ".join(_tokens(side.total_tokens if side else None, side) for side in (before, after))
 
 
-def _aside(tool: Finding, rates: Rates) -> str:
+def _aside(tool: Finding, rates: RatesView) -> str:
     remarks = (
         _aside_share(tool, rates),
         "essential" * (tool.name in ESSENTIAL_TOOLS),
@@ -186,7 +186,7 @@ def _aside(tool: Finding, rates: Rates) -> str:
     return "; ".join(filter(None, remarks))
 
 
-def _aside_share(found: Saving, rates: Rates) -> str:
+def _aside_share(found: Saving, rates: RatesView) -> str:
     estimate = share.estimate(found.saves_tokens, rates) if found.effect == "removes_weight" else None
     if estimate and estimate.window_pct is not None:
         return f"est. {_pct(estimate.window_pct)} of a window"

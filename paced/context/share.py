@@ -2,7 +2,7 @@
 
 import msgspec
 
-from paced.shapes import Rates
+from paced.shapes import RatesView
 
 REQUESTS = 100
 
@@ -13,7 +13,7 @@ class Estimate(msgspec.Struct, frozen=True):
     seven_day_pct_per_100_requests: float | None
 
 
-def estimate(saves_tokens: int | None, rates: Rates) -> Estimate | None:
+def estimate(saves_tokens: int | None, rates: RatesView) -> Estimate | None:
     if saves_tokens is None or not rates.usd_per_cached_token:
         return None
     usd = saves_tokens * rates.usd_per_cached_token  # start-up context is normally read from the cache

@@ -79,7 +79,8 @@ def verdict(
     if week := foreseen.get(SEVEN_DAY):
         is_planned = line.is_planned(m, found, week, Claim())
         foresight = verdicts.Foresight(outlook.get(SEVEN_DAY), line.opened_pct(m, week), is_planned)
-    hold = (Headroom(m, found).usual_hold(claim) or closure(m, found)) if claim and windows else None
+    is_known = windows or found.billing.bills
+    hold = (Headroom(m, found).usual_hold(claim) or closure(m, found)) if claim and is_known else None
     # A request with a cold cache may wait although a usual one would fit in what the last lump has left.
     if claim and week and not hold and line.is_planned(m, found, week, claim):
         hold = busy.planned

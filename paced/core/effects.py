@@ -7,17 +7,20 @@ from msgspec import Struct
 from paced.core.windows import WindowName
 
 Reason = Literal[
-    "queue",  # a short wait: for a first reading, or for requests in flight to show their cost
+    "queue",  # the API's word for a wait for one's turn; see TURN
     "reserve",
     "pace",  # the line is below the reserve for now, and will rise
     "limit",  # the window is full
     "retry",  # refused by the provider although no window is full
+    "uncovered",  # the plan does not cover the work, and no window's reset will change that
     "manual",
     "budget",
     "no_pool",  # the session names a pool that does not exist
     "no_meter",  # it has a budget that cannot be read or enforced
 ]
-ShortOf = Literal["request", "lease", "credits"]  # what is in the way, besides the line or the limit
+TURN: Reason = "queue"
+# What is in the way, besides the line or the limit. A turn waits for room, for a first reading or for a check.
+ShortOf = Literal["request", "lease", "credits", "room", "reading", "check"]
 
 
 class Sampled(Struct, frozen=True):
@@ -31,9 +34,9 @@ class Sampled(Struct, frozen=True):
     standing_pct: float
     resets_at: float
     rise_pct: float
-    unseen_pct: float  # the part of the rise that local spend does not explain
     session: str | None
     cost_usd: float | None  # the session's running total
+    spent_pct: dict[str, float] = {}  # by session, the points that this reading has shown to be theirs
 
 
 class Spent(Struct, frozen=True):
@@ -112,11 +115,15 @@ class BudgetChanged(Struct, frozen=True):
     """A budget was opened, charged or drawn on."""
 
 
+class Billed(Struct, frozen=True):
+    """Credits have paid for a request, so background work is to send no more."""
+
+
 class Changed(Struct, frozen=True):
     """Something that is worth saving has changed, and no other effect says so."""
 
 
-Durable = HoldBegan | Stopped | BudgetChanged  # saved before the caller is answered
+Durable = HoldBegan | Stopped | BudgetChanged | Billed  # saved before the caller is answered
 Effect = (
     Durable
     | Sampled

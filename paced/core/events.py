@@ -14,7 +14,8 @@ Readings = dict[WindowName, Reading]
 AtReserve = Literal["wait", "ask", "stop", "prompt", "park"]
 Tier = Literal["HIGH", "MEDIUM", "LOW", "CRITICAL"]  # how much of a budget is left
 Route = Literal["mod", "hook"]
-Payer = Literal["plan", "credits", "fast", "grace"]  # "fast" is credits too, and "grace" is free
+# "fast" is credits too, "grace" is free, and "key" is an API key
+Payer = Literal["plan", "credits", "fast", "grace", "key"]
 # What a caller can do, or is: send a check, be priced for a probe, see a response's headers, take a prompt in
 # mid-turn, have been started from a terminal, and have asked for fast mode
 Trait = Literal["check", "probe", "headers", "interrupt", "terminal", "fast"]
@@ -110,11 +111,12 @@ Load = dict[str, Tokens]  # by model. A load is replaced, never changed, so an o
 class Service(Struct, frozen=True):
     """What a response's headers say, besides its readings. Its times are by the service's clock."""
 
-    paid_by: Payer | None  # None: it was not served
-    rejected: WindowName | None = None
-    rejected_until_at: float | None = None
-    has_credits: bool = False
+    paid_by: Payer | None  # None: it was not served, or the headers do not say
+    rejected: WindowName | None = None  # the window that they call full
+    rejected_until_at: float | None = None  # the reset of that window, or of one that paced does not know
+    has_credits: bool | None = None
     clock_at: float | None = None
+    is_refusal: bool = False  # a limit of the account's refused it
 
 
 class Push(Struct, frozen=True):
@@ -216,7 +218,7 @@ class Report(Struct, frozen=True):
     model: str | None = None
     duration_s: float = 0.0
     context_left_pct: float | None = None
-    has_windows: bool = False
+    has_windows: bool = False  # Claude Code lists some, which it never does under an API key
     refused: bool = False
     continues: bool = False  # the reply calls a tool, whose result can carry advice
     service: Service | None = None  # None where the mod cannot see headers
@@ -255,10 +257,11 @@ class Release(Struct, frozen=True):
     directory: str | None = None  # with no session: only those under this Claude config directory
 
 
-class Decline(Struct, frozen=True):
-    """Asked whether to spend the reserve, the person said no."""
+class Answer(Struct, frozen=True):
+    """The person has answered a hold's question."""
 
     caller: Caller
+    is_yes: bool = False
 
 
 class SetPriority(Struct, frozen=True):
@@ -311,7 +314,7 @@ FromSession = (
     | Report
     | Withdraw
     | Refused
-    | Decline
+    | Answer
     | Presence
     | Checked
     | Busy

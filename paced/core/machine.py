@@ -13,11 +13,11 @@ from msgspec import Struct
 from paced.core import assess, sessions
 from paced.core import events as ev
 from paced.core.config import Config
-from paced.core.effects import Durable, Effect, VerdictChanged, WeekRunsOut, WindowReset
-from paced.core.gate import advice, away, budgets, checks, control, holds, leases, queue, requests
+from paced.core.effects import TURN, Billed, Durable, Effect, VerdictChanged, WeekRunsOut, WindowReset
+from paced.core.gate import advice, away, budgeting, budgets, checks, control, holds, leases, requests, turns
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Hold, Moment, Session, State
-from paced.core.usage import accounts, intake, readings, standing
+from paced.core.usage import accounts, clock, intake, readings, service, standing
 
 SWEEP_S = 1.0
 _OFTEN_IDLE = ev.Admit | ev.Push | ev.Tick | ev.Watched  # these change nothing unless an effect says so
@@ -38,13 +38,20 @@ def step(state: State, event: ev.Event, config: Config, now: float) -> Outcome:
 
 
 def sweep_if_due(m: Moment) -> None:
-    if not 0 <= m.now - m.state.swept_at < SWEEP_S:
+    if _is_sweep_due(m):
         apply(m, None)
+
+
+def _is_sweep_due(m: Moment) -> bool:
+    """A reset cannot wait for the next one: a request that is judged in between would meet the old window's level."""
+    swept_at = m.state.swept_at
+    windows = (window for account in m.state.accounts.values() for window in account.windows.values())
+    return not 0 <= m.now - swept_at < SWEEP_S or any(swept_at < each.ends_at <= m.now for each in windows)
 
 
 def apply(m: Moment, event: ev.Event | None) -> object:
     state, session, reply = m.state, None, None
-    is_sweep = isinstance(event, ev.Tick) or not 0 <= m.now - state.swept_at < SWEEP_S
+    is_sweep = isinstance(event, ev.Tick) or _is_sweep_due(m)
     due = _sweep(m, isinstance(event, ev.Tick)) if is_sweep else []
     is_upset = isinstance(event, _FREEING) or m.config is not state.judged_under
     state.judged_under = m.config
@@ -52,36 +59,50 @@ def apply(m: Moment, event: ev.Event | None) -> object:
         if isinstance(event, ev.FromSession):
             session = _session(m, event)
             account_before = session.account
-            due += [queue.key_of(session.id, agent) for agent in _agents_affected(session, event)]
+            due += [turns.key_of(session.id, agent) for agent in _agents_affected(session, event)]
             is_upset |= _brings_news(m, event)
+            limits = _limits(m, session)
             reply = _hear(m, session, event)
             away.hear_of_person(m, session, event)
             is_upset |= account_before not in (None, session.account) or accounts.is_new(m, session)
+            is_upset |= _limits(m, session) < limits
         elif event:
             reply = _obey(m, event)
     except sessions.FullError:
         if not isinstance(event, ev.Admit) or not (session or sessions.starts_gated(event.caller)):
             raise
-        reply = requests.Admission("wait", Hold("queue"), is_long=True)  # until there is room to remember it
+        reply = requests.Admission("wait", Hold(TURN), is_long=True)  # until there is room to remember it
     finally:
-        is_upset = is_upset or any(isinstance(each, WindowReset) for each in m.effects)
+        is_upset = is_upset or any(isinstance(each, WindowReset | Billed) for each in m.effects)
         if state.waiting:
-            queue.schedule(
+            turns.schedule(
                 m, list(state.waiting) if is_upset else due, is_sweep or not isinstance(event, ev.Admit)
             )
     if session and isinstance(event, ev.Admit) and reply is None:
         reply = requests.answer(m, session, event)
     m.changed |= bool(m.effects) or not (event is None or isinstance(event, _OFTEN_IDLE))
-    m.durable |= isinstance(event, ev.Order) or any(isinstance(each, Durable) for each in m.effects)
+    m.durable |= isinstance(event, ev.Order | ev.Answer) or any(
+        isinstance(each, Durable) for each in m.effects
+    )
     return reply
 
 
 def _session(m: Moment, event: ev.FromSession) -> Session:
-    if sessions.is_resumed(m, event.caller):
-        old = m.state.sessions[event.caller.session or ""]
-        requests.abandon(m, old)
-        holds.start_afresh(old)
+    old = m.state.sessions.get(event.caller.session or "")
+    if event.caller.session and (not old or sessions.is_resumed(m, event.caller)):
+        budgeting.arrive(m, event.caller, old)
+        if old:
+            requests.abandon(m, old)
+            holds.start_afresh(old)
     return sessions.touch(m, event.caller)
+
+
+def _limits(m: Moment, session: Session) -> int:
+    """How many things the service has said against the session's account. A response may take one back."""
+    account = m.state.accounts.get(session.account or "")
+    if not account or not (account.billing.bills or account.billing.rejections):
+        return 0
+    return len(account.billing.rejections) + len(account.billing.bills) + len(service.unexplained(m, account))
 
 
 def _agents_affected(session: Session, event: ev.FromSession) -> list[str]:
@@ -89,7 +110,7 @@ def _agents_affected(session: Session, event: ev.FromSession) -> list[str]:
         return [event.agent]
     if isinstance(event, ev.Checked):
         return list(session.agents)
-    return list(session.pause.holds) if isinstance(event, ev.Prompt | ev.Decline | ev.Presence) else []
+    return list(session.pause.holds) if isinstance(event, ev.Prompt | ev.Answer | ev.Presence) else []
 
 
 def _brings_news(m: Moment, event: ev.FromSession) -> bool:
@@ -97,8 +118,8 @@ def _brings_news(m: Moment, event: ev.FromSession) -> bool:
     if isinstance(event, ev.Checked):
         session = m.state.sessions[event.caller.session or ""]
         return session.hold is not None
-    key = queue.key_of(event.caller.session, event.agent) if isinstance(event, ev.Report) else ""
-    return key in m.state.flying and m.state.flying[key].is_probe
+    key = turns.key_of(event.caller.session, event.agent) if isinstance(event, ev.Report) else ""
+    return key in m.state.flying and bool({"probe", "try"} & m.state.flying[key].excused.keys())
 
 
 def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
@@ -123,8 +144,8 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             if has_responded and session.stop and session.stop.reason in ("limit", "retry"):
                 holds.lift_stop(session)
         case ev.Checked():
-            checks.answered(m, session)
-            intake.checked(m, session, event)
+            asked_on = accounts.find(m, session.caller)
+            checks.answered(m, session, asked_on, intake.checked(m, session, event))
         case ev.Presence():
             control.note_presence(m, session)
         case ev.Busy():
@@ -136,7 +157,7 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
         case ev.Start():
             sessions.speaks_by(session, "mod" if event.route == "mod" else None)
             if event.has_loaded:
-                queue.drop_flying(m, session)
+                turns.drop_flying(m, session)
             requests.spend(m, session, event.cost_usd)
             requests.compacted(session, event.compacted or "")
             if event.route == "mod":
@@ -150,8 +171,8 @@ def _hear(m: Moment, session: Session, event: ev.FromSession) -> object:
             sessions.end(session, event.cleared)
         case ev.Refused() if session.route != "mod":
             requests.note_refusal(m, session)
-        case ev.Decline() if session.hold:
-            holds.stop(m, session, session.hold)
+        case ev.Answer():
+            control.answer(m, session, event)
     return None
 
 
@@ -186,17 +207,17 @@ def _obey(m: Moment, event: ev.Event) -> object:
 def _sweep(m: Moment, is_tick: bool) -> list[str]:
     state = m.state
     is_new_minute = m.now // 60 != state.swept_at // 60
+    clock.advance(m)
     state.swept_at = m.now
     leases.expire(m)
     if is_new_minute:
         sessions.forget_old(m)
-        budgets.forget_old(m)
         state.verdicts = {key: word for key, word in state.verdicts.items() if key in state.accounts}
     for account in state.accounts.values():
         readings.close_ended(m, account)
         if is_tick:
             _announce(m, account)
-    return queue.sweep(m, is_tick)
+    return turns.sweep(m, is_tick)
 
 
 def _announce(m: Moment, account: Account) -> None:

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from paced.core.config import MAX_WAIT_S, Priority
-from paced.core.effects import BudgetChanged, Changed
+from paced.core.effects import Changed
 from paced.core.events import MAIN, Caller, Route, Watched
-from paced.core.state import POOL, Agent, Checks, Feed, Moment, Orders, Refusal, Session
+from paced.core.state import Agent, Checks, Feed, Moment, Orders, Refusal, Session
 
 MAX_SESSIONS = 3000
 MAX_AGENTS = 128  # remembered for each session, beyond those that have a request out or waiting
@@ -16,7 +16,7 @@ WORKING_S = 120.0
 PRESENT_S = 1800.0  # a session that is killed says no goodbye
 SAVE_SEEN_S = 600.0  # an idle session's repeats are not worth a write each
 FORGET_S = 86400.0
-FORGET_GOVERNED_S = 14 * 86400.0  # one with a budget, a hold or a stop may be resumed much later
+FORGET_GOVERNED_S = 14 * 86400.0  # one with a hold or a stop may be resumed much later
 
 
 class FullError(Refusal):
@@ -38,8 +38,8 @@ def touch(m: Moment, caller: Caller) -> Session:
         parent=caller.parent or old.parent,
         lineage=caller.lineage or old.lineage,
     ).having(caller.traits or old.traits)
-    if session.purse.pool and not caller.terms.pool:
-        merged = _in_pool(merged, session.purse.pool)
+    if (budgeting := m.state.budgeting.get(session.id)) and budgeting.pool and not caller.terms.pool:
+        merged = _in_pool(merged, budgeting.pool)
     if merged != old:
         session.caller = merged
         m.effects += [Changed()] if caller.pid else []
@@ -54,14 +54,8 @@ def _in_pool(caller: Caller, pool: str | None) -> Caller:
     return replace(caller, terms=replace(caller.terms, pool=pool))
 
 
-def keep_pool(m: Moment, session: Session, pool: str | None) -> None:
-    """Unattended work stays in the pool that it came from, unless it is given another, or its budget is `off`."""
-    caller = session.caller
-    has_left = caller.attended or caller.terms.pool or caller.terms.budget_off
-    session.purse.pool = pool if pool and not has_left and POOL + pool in m.state.budgets else None
-    if session.purse.pool:
-        session.caller = _in_pool(caller, pool)
-        m.effects.append(BudgetChanged())
+def join_pool(session: Session, pool: str) -> None:
+    session.caller = _in_pool(session.caller, pool)
 
 
 def is_resumed(m: Moment, caller: Caller) -> bool:
@@ -70,37 +64,42 @@ def is_resumed(m: Moment, caller: Caller) -> bool:
     return bool(session and caller.pid and session.caller.pid and caller.pid != session.caller.pid)
 
 
+def cleared_before(m: Moment, caller: Caller) -> Session | None:
+    """The session that `/clear` has ended in this caller's process, if its successor has not been seen yet."""
+    place = (caller.pid, caller.directory)
+    cleared = (each for each in m.state.sessions.values() if each.cleared)
+    return next((each for each in cleared if (each.caller.pid, each.caller.directory) == place), None)
+
+
 def _create(m: Moment, caller: Caller, session_id: str) -> Session:
     if len(m.state.sessions) >= MAX_SESSIONS:
         _make_room(m)
     session = Session(session_id, caller, m.now, started_at=m.now)
     session.orders = Orders(prompted_at=m.now if caller.attended else None)
-    for old in [each for each in m.state.sessions.values() if each.cleared]:
-        if (old.caller.pid, old.caller.directory) == (caller.pid, caller.directory):
-            old.cleared = False
-            session.account, session.route, session.purse = old.account, old.route, replace(old.purse)
-            session.orders = replace(old.orders, prompted_at=session.orders.prompted_at, promoted=False)
-            session.feed = Feed(old.feed.subscription, heard=dict(old.feed.heard), cost_usd=0.0)
-            m.effects.append(BudgetChanged())
+    if old := cleared_before(m, caller):
+        old.cleared = False
+        session.account, session.route = old.account, old.route
+        session.orders = replace(old.orders, prompted_at=session.orders.prompted_at, promoted=False)
+        session.feed = Feed(
+            old.feed.subscription, heard=dict(old.feed.heard), cost_usd=0.0, bills=old.feed.bills
+        )
     m.state.sessions[session_id] = session
     return session
 
 
 def _resume(m: Moment, session: Session, caller: Caller) -> None:
     """Its counters are restored in the new process, which has heard nothing yet."""
-    old, run = session.feed, caller.terms.run
+    old = session.feed
     session.account = session.route = session.alive = None
     session.ended = session.cleared = False
     session.started_at = m.now
     session.feed = Feed(
-        spent_usd=old.spent_usd, load=old.load, window_load=old.window_load, window_key=old.window_key
-    )
+        spent_usd=old.spent_usd, load=old.load, window_load=old.window_load, window_key=old.window_key,
+        bills=old.bills, credits_usd=old.credits_usd,
+    )  # fmt: skip
     session.orders = replace(session.orders, prompted_at=m.now if caller.attended else None, has_person=False)
     session.checks = Checks()
-    if run is None or run != session.caller.terms.run:  # another command, whose own budget is the later word
-        session.purse = replace(session.purse, budget_chosen=False)
-    pool, session.caller = session.caller.terms.pool, caller
-    keep_pool(m, session, pool)
+    session.caller = caller
 
 
 def has_a_person(session: Session) -> None:
@@ -133,7 +132,7 @@ def watch(m: Moment, event: Watched) -> Session | None:
 
 
 def _is_governed(session: Session) -> bool:
-    return bool(session.purse.budget or session.orders.held_by_hand or session.stop)
+    return bool(session.orders.held_by_hand or session.stop)
 
 
 def _spare(m: Moment, found: list[Session]) -> list[Session]:
@@ -150,9 +149,9 @@ def _make_room(m: Moment) -> None:
 
 
 def forget_old(m: Moment) -> None:
-    old = [each for each in m.state.sessions.values() if m.now - each.seen_at > FORGET_S]
+    old = [each for each in m.state.sessions.values() if m.state.believed_at - each.seen_at > FORGET_S]
     for session in _spare(m, old) if old else []:
-        if m.now - session.seen_at > FORGET_GOVERNED_S or not _is_governed(session):
+        if m.state.believed_at - session.seen_at > FORGET_GOVERNED_S or not _is_governed(session):
             del m.state.sessions[session.id]
             m.effects.append(Changed())
 
@@ -221,10 +220,12 @@ def is_held_by_hand(m: Moment, session: Session) -> bool:
 
 def is_gated(m: Moment, session: Session) -> bool:
     """Whether it waits, or stops, at the line."""
-    draws_on_plan = session.feed.paid_by != "fast"
-    return (
-        draws_on_plan and priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
-    )
+    return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
+
+
+def is_governed(m: Moment, session: Session) -> bool:
+    """A session with neither the mod nor the hooks shows no prompts, and cannot be held."""
+    return session.route is not None and priority(m, session) != "foreground"
 
 
 def starts_gated(caller: Caller) -> bool:
@@ -277,7 +278,3 @@ def is_errand(session: Session) -> bool:
 def max_wait_s(m: Moment, session: Session) -> float:
     own = session.caller.terms.max_wait_s
     return next(each for each in (own, m.config.max_wait_s, MAX_WAIT_S) if each is not None)
-
-
-def may_cross(m: Moment, session: Session, line: str) -> bool:
-    return m.now < max(session.orders.passes.get(line, 0.0), session.caller.terms.passes.get(line, 0.0))

@@ -6,7 +6,7 @@ Each record names the one module that writes it. `paced.store.formats` says whic
 from msgspec import Struct, field
 
 from paced.core.config import Config, Priority
-from paced.core.effects import Effect, Reason, ShortOf
+from paced.core.effects import TURN, Effect, Reason, ShortOf
 from paced.core.events import BudgetSpec, Caller, Load, Payer, Route, Snapshot, Tokens
 from paced.core.windows import Window, WindowName
 
@@ -24,12 +24,17 @@ class Hold(Struct, frozen=True):
     request_usd: float | None = None  # the request that did not fit in that budget
     short_of: ShortOf | None = None
 
+    @property
+    def is_turn(self) -> bool:
+        """Whether the request only waits its turn. That is not announced, and never ends a run."""
+        return self.reason == TURN
+
     def is_like(self, other: "Hold | None") -> bool:
         return other is not None and (self.reason, self.window) == (other.reason, other.window)
 
 
-class Mark(Struct, frozen=True):
-    """An account's spend at the moment when a request began."""
+class SpendSoFar(Struct, frozen=True):
+    """What an account had spent, and how many of its requests were in flight, when a request began."""
 
     load: Load = {}
     flying: int = 0
@@ -43,7 +48,7 @@ class Level(Struct):
     read_pct: float | None = None  # the reading behind it
     read_at: float = 0.0
     step_pct: float = 1.0  # how coarse readings are
-    base: Mark | None = None  # the start of the stretch that the next lesson on rates will cover
+    base: SpendSoFar | None = None  # the start of the stretch that the next lesson on rates will cover
     base_pct: float = 0.0
     base_variance: float = 0.0
     surprised: bool = False  # the last stretch rose by far more, or far less, than its spend explains
@@ -101,15 +106,20 @@ class Person(Struct):
     visits: tuple[float, ...] = ()  # when they came back from each long break
 
 
-class Split(Struct):
+class Ledger(Struct):
+    """The spend that one window's readings have yet to show. Written by `usage.points`."""
+
+    unread: dict[str, Load] = {}  # by session
+    unread_agents: Load = {}  # the part of all that which agents spent
+    early_pct: float = 0.0  # of the rises since `early_at`, what requests in flight may yet explain
+    early_at: float = 0.0
+
+
+class WeekUse(Struct):
     """Who has used a weekly window. Written by `usage.person`."""
 
     window_key: int
-    read_pct: float  # the reading that has been shared out
-    read_at: float
     agents: list[tuple[float, float]] = []  # (at, their points so far), one an hour; the rest is the person's
-    unread_agents_pct: float = 0.0  # estimates of what each has spent since the reading last rose
-    unread_own_pct: float = 0.0
     stray_pct: float = 0.0  # the rises that no local spend explains
     recent_pct: float = 0.0  # the person's use, fading, as it stood at `recent_at`
     recent_at: float = 0.0
@@ -149,28 +159,77 @@ class Rejection(Struct, frozen=True):
     until_at: float
 
 
+class Bill(Struct, frozen=True):
+    """Credits have paid for a request, and the service has not said which limit was the cause."""
+
+    at: float
+    window: WindowName | None  # the one that is presumed full; None if no window's reset can be the cure
+    until_at: float | None  # its reset
+    is_repeat: bool = False  # the session was billed again after the plan had paid for others
+
+
+class Paid(Struct, frozen=True):
+    """What credits have paid since `since_at`, at list prices."""
+
+    since_at: float
+    last_at: float
+    usd: float = 0.0
+    background_usd: float = 0.0  # the part of it for work that was not in the foreground
+
+
+class Billing(Struct):
+    """What the service has said of an account's limits, and of who pays. Written by `usage.service`."""
+
+    has_credits: bool | None = None  # the service would go on past a full window, and bill for it
+    rejections: dict[WindowName, Rejection] = {}
+    bills: dict[str, Bill] = {}  # by family of models
+    plan_paid_at: float = 0.0  # the start of the latest request that the plan has paid for
+    paid: Paid | None = None
+
+
+class Former(Struct):
+    """Windows as they were before the provider seemed to change them. Written by `usage.readings`."""
+
+    windows: dict[WindowName, Window] = {}
+    at: float = 0.0
+
+
+class Clock(Struct):
+    """Written by `usage.clock`."""
+
+    skew_s: float = 0.0  # how far the service's clock is ahead of this machine's
+
+
+class Checks(Struct):
+    """The last check of a session, or of any session on an account. Written by `gate.checks`."""
+
+    asked_at: float | None = None
+    answered_at: float | None = None
+    has_failed: bool = False  # its answer said nothing of the account
+
+
 class Account(Struct):
-    """Written by `usage.logins`, apart from the records in it."""
+    """Written by `usage.logins`. Each record in it has a writer of its own."""
 
     id: str
     name: str | None = None
     directories: list[str] = []
     active_at: float = 0.0  # its last fresh reading
+    label: str | None = None
     windows: dict[WindowName, Window] = {}  # written by `usage.readings`
+    former: Former = field(default_factory=Former)
+    clock: Clock = field(default_factory=Clock)
+    billing: Billing = field(default_factory=Billing)
     habits: dict[WindowName, Habit] = {}
     levels: dict[WindowName, Level] = {}
     rates: Rates = field(default_factory=Rates)
     spending: Spending = field(default_factory=Spending)
-    probes: dict[WindowName, Probes] = {}
+    ledgers: dict[WindowName, Ledger] = {}
     person: Person = field(default_factory=Person)
-    splits: dict[WindowName, Split] = {}
+    weeks: dict[WindowName, WeekUse] = {}
+    checks: Checks = field(default_factory=Checks)
+    probes: dict[WindowName, Probes] = {}
     errands: dict[WindowName, Errands] = {}
-    rejections: dict[WindowName, Rejection] = {}
-    label: str | None = None
-    has_credits: bool = False  # the service would go on past a full window, and bill for it
-    former: dict[WindowName, Window] = {}  # as they were before the provider seemed to change them
-    former_at: float = 0.0
-    checked_at: float = 0.0  # when a check was last asked for
 
 
 class Agent(Struct):
@@ -212,13 +271,8 @@ class Feed(Struct):
     window_key: int = 0
     read_at: float | None = None  # its last fresh reading
     paid_by: Payer | None = None  # its last response; None where headers cannot be seen
-
-
-class Checks(Struct):
-    """Written by `gate.checks`."""
-
-    asked_at: float | None = None
-    answered_at: float | None = None
+    bills: dict[str, Bill] = {}  # its own; no other session's response clears one that is a repeat
+    credits_usd: float = 0.0  # the part of `spent_usd` that credits paid
 
 
 class Orders(Struct):
@@ -231,12 +285,13 @@ class Orders(Struct):
     passes: dict[str, float] = {}  # the lines that it may cross, and until when
     has_person: bool = False  # a person has prompted it, although its host says that nobody attends it
     lifted: bool = False  # it has been released, or prompted
+    tries_at_grant: int | None = None  # released from a hold on credits when it had had this many grants
 
 
 class Pause(Struct):
     """Whether a session is held or stopped. Written by `gate.holds`."""
 
-    holds: dict[str, Hold] = {}  # by agent, leaving out those that only queue
+    holds: dict[str, Hold] = {}  # by agent, leaving out those that only wait their turn
     held_at: float | None = None
     stop: Hold | None = None
     stopped_at: float | None = None
@@ -245,12 +300,12 @@ class Pause(Struct):
     earlier_grants: int = 0  # before it was last resumed
 
 
-class Purse(Struct):
-    """A session's own budget. Written by `gate.budgets` and `gate.heirs`."""
+class Budgeting(Struct, frozen=True):
+    """The budgets that one conversation is under. It outlasts the session's record. Written by `gate.budgeting`."""
 
     budget: str | None = None
-    budget_chosen: bool = False  # set or removed by hand, which outranks the environment
-    pool: str | None = None  # the one that it came from, for when its environment names none
+    is_chosen: bool = False  # that was set or removed by hand, or inherited, which outranks the environment
+    pool: str | None = None
     dispatched: tuple[str, ...] = ()  # how the ids begin of `--bg` sessions that it has started
 
 
@@ -271,7 +326,6 @@ class Session(Struct):
     feed: Feed = field(default_factory=Feed)
     orders: Orders = field(default_factory=Orders)
     pause: Pause = field(default_factory=Pause)
-    purse: Purse = field(default_factory=Purse)
     checks: Checks = field(default_factory=Checks)
 
     @property
@@ -298,14 +352,14 @@ class Price(Struct, frozen=True):
 
 
 class Ticket(Struct):
-    """One agent's next request, from its first ask to its report. Written by `gate.queue`."""
+    """One agent's next request, from its first ask to its report. Written by `gate.turns`."""
 
     session: str
     agent: str
     request: str
     route: Route
     asked_at: float
-    since_at: float
+    since_at: float  # its first ask
     model: str = ""
     context_tokens: float = 0
     cache_ttl_s: float = 0.0
@@ -320,18 +374,19 @@ class Ticket(Struct):
     price: Price = Price()
     rank: tuple[int, float] = (0, 0.0)
     wants_check: bool = False
+    held_at: float | None = None  # the start of its present hold; a wait for its turn is none
+    was_held: bool = False
     is_final: bool = False  # its hold is a stop
-    is_long: bool = False  # it has queued for long enough to be told why
+    is_long: bool = False  # it has waited its turn for long enough to be told why
     # From its grant
     granted_at: float = 0.0
     budgets: tuple[str, ...] = ()
-    mark: Mark | None = None
+    spend_before: SpendSoFar | None = None
     session_usd: float | None = None
     alone_at_grant: int | None = None  # the session's `grants`, if it had nothing else in flight
-    is_probe: bool = False
-    errand_in: tuple[WindowName, ...] = ()  # the windows whose line it crossed as an errand
+    # By exception, the windows whose lines it was let past
+    excused: dict[str, tuple[WindowName, ...]] = {}
     collected: bool = False
-    is_overdue: bool = False  # its process may be dead, so it no longer counts as in flight
 
     @property
     def cold_usd(self) -> float:
@@ -403,6 +458,7 @@ class State(Struct):
     waiting: dict[str, Ticket] = {}
     flying: dict[str, Ticket] = {}
     budgets: dict[str, Budget] = {}
+    budgeting: dict[str, Budgeting] = {}  # by session
     leases: dict[str, Lease] = {}
     prices: dict[str, float] = {}  # by model: dollars for an uncached input token
     verdicts: dict[str, str] = {}  # by account, as last announced
@@ -410,9 +466,9 @@ class State(Struct):
     monitor: Monitor | None = None
     hold_all: bool = False
     away: Away = field(default_factory=Away)
-    skew_s: float = 0.0  # how far the service's clock is ahead of this machine's
+    believed_at: float = 0.0  # the latest time that has surely come. Written by `usage.clock`
     # These are not stored, and start afresh with each process.
-    queued: dict[str, Ticket] = {}  # those of `waiting` that go as soon as a request in flight makes room
+    next_up: dict[str, Ticket] = {}  # those of `waiting` that go as soon as a request in flight makes room
     judged_under: Config | None = None
     swept_at: float = 0.0
     ticked_at: float = 0.0

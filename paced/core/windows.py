@@ -9,6 +9,8 @@ WindowName = str
 FIVE_HOUR, SEVEN_DAY, MODEL_WEEKLY = "five_hour", "seven_day", "model_weekly"
 WEEK_S = 7 * 86400
 SAME_WINDOW_S = 15 * 60
+GAP_S = 600.0  # a rise across a longer silence may be anyone's
+FULL_PCT = 99.0  # a reading can be a point below the truth, so a window that reads this may be full
 MAX_SAMPLES = 600  # spread over the window's length: 30 s apart in five hours, 17 minutes in a week
 
 
@@ -64,8 +66,13 @@ class Window(Struct):
     def kind(self) -> Kind:
         return KINDS[self.name]
 
+    @property
+    def over_at(self) -> float:
+        """Whatever reset was named, a window is over once its whole length has passed since it was read."""
+        return min(self.ends_at, self.seen_at + LENGTH_S[self.name])
+
     def is_live(self, now: float) -> bool:
-        return now < self.ends_at
+        return now < self.over_at
 
     def knows_reset(self, now: float) -> bool:
         """Whether it is live, and the time of its reset is known."""

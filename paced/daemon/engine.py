@@ -14,7 +14,7 @@ from paced.api.call import NOTICES, Call, Params
 from paced.core import machine
 from paced.core.effects import Wake
 from paced.core.events import Admit, Event, FromSession, Tick
-from paced.core.gate import queue
+from paced.core.gate import turns
 from paced.core.state import Moment, Refusal
 from paced.daemon.announcer import Announcer
 from paced.daemon.faults import Faults
@@ -44,7 +44,10 @@ class Engine:
         self.saver = Saver(stored, faults, owns_home)
         self.sources = Sources(stored, faults, self.saver, self._apply)
         self.announcer = Announcer(faults)
-        self.recorder = Recorder(faults, lambda: stored.config.history_days)
+        # Rows are aged by the time that is believed, so that a leap of the clock erases none.
+        self.recorder = Recorder(
+            faults, lambda: (stored.state.believed_at or time.time()) - 86400 * stored.config.history_days
+        )
         self.polls = Polls()
         self.processes = Processes(self._apply, faults)
         self._stored = stored
@@ -71,7 +74,7 @@ class Engine:
             if isinstance(event, FromSession) and event.caller.session and event.caller.pid:
                 self.processes.hear(event.caller.session, event.caller.pid)
             if isinstance(event, Admit):  # its answer may have been decided by another caller's step
-                saved = self._unsaved.get(queue.key_of(event.caller.session, event.agent))
+                saved = self._unsaved.get(turns.key_of(event.caller.session, event.agent))
         saved = self.saver.save() if m.durable else saved
         return Answer(result, saved, call.wait_for if wait_s else None, wait_s)
 

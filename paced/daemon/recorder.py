@@ -25,8 +25,8 @@ PRUNE_EVERY_ROWS = 50_000
 
 
 class Recorder:
-    def __init__(self, faults: Faults, history_days: Callable[[], int]) -> None:
-        self._faults, self._history_days = faults, history_days
+    def __init__(self, faults: Faults, kept_from_at: Callable[[], float]) -> None:
+        self._faults, self._kept_from_at = faults, kept_from_at
         self._path = paths.history_file()
         self._filling = Batch()
         self._sealed: deque[Batch] = deque()  # the worker's, while it runs
@@ -97,7 +97,7 @@ class Recorder:
                 self._unpruned_rows += self._sealed.popleft().size
             is_due = abs(now - self._pruned_at) > PRUNE_EVERY_S or self._unpruned_rows > PRUNE_EVERY_ROWS
             if prune and is_due:
-                if writer.prune(db, now - 86400 * self._history_days()):
+                if writer.prune(db, self._kept_from_at()):
                     return True
                 self._pruned_at, self._unpruned_rows = now, 0
             return False

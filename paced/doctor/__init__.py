@@ -25,6 +25,7 @@ CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
     ("config", answer.check_config),
     ("state file", answer.check_state_file),
     ("reading", answer.check_reading),
+    ("headers", answer.check_headers),
     ("sessions", answer.check_sessions),
     ("stopped", answer.check_stopped),
     ("faults", answer.check_faults),

@@ -119,6 +119,15 @@ def check_sessions(status: Status) -> Finding:
     )
 
 
+def check_headers(status: Status) -> Finding:
+    if unknown := status.daemon.unknown_headers if status.daemon else []:
+        return warning(
+            f"The service has sent limit headers that paced does not know: {', '.join(unknown)}.",
+            "Upgrade paced. If they are still unknown, send its maintainers what `paced doctor --report` prints.",
+        )
+    return ok("Every limit header that has come is known.")
+
+
 def check_stopped(status: Status) -> Finding:
     stopped = [(each, each.hold) for each in status.sessions if each.state == "stopped" and each.hold]
     if not stopped:

@@ -15,6 +15,7 @@ from paced.api.jsonrpc import INVALID_PARAMS, REFUSED, RpcError
 from paced.claude import monitor
 from paced.core import machine
 from paced.core.config import Config
+from paced.core.effects import TURN
 from paced.core.events import MonitorWrote
 from paced.core.state import Moment
 from paced.fallback import ledger, withheld
@@ -117,7 +118,7 @@ class _Request:
     """A call that has been checked, and whose code has been loaded, before any lock is taken."""
 
     def __init__(self, name: str, params: dict[str, Any]) -> None:
-        self.name, self.is_queueing = name, params.get("known") == "queue"
+        self.name, self.awaits_turn = name, params.get("known") == TURN
         with _as_client_error():
             self._method = methods.find(name)
             # Through the wire's own encoding both ways, so that the answer is the daemon's to the letter.
@@ -156,7 +157,7 @@ def _call_once(request: _Request, cause: OSError) -> tuple[Any, bool]:
         if not (has_lock or failure) and (
             instead := withheld.for_want_of_the_lock(context, answer, f"{explain(cause)}, and {_BUSY}")
         ):
-            return instead, request.is_queueing
+            return instead, request.awaits_turn
         if context.m.changed and not failure:
             try:
                 shared.record(context.events, context.m.now)
@@ -167,7 +168,7 @@ def _call_once(request: _Request, cause: OSError) -> tuple[Any, bool]:
         if context.m.durable and request.name in _COMMANDS:
             raise wire.PacedError(REFUSED, f"nothing was changed: {problem}")
         if instead := withheld.for_want_of_a_record(context, problem):
-            return instead, request.is_queueing
+            return instead, request.awaits_turn
         if context.m.durable:
             methods.with_warning(answer, f"this is not recorded, so others do not know of it: {problem}")
     elif context.m.durable and paths.is_forwarded():

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from paced.api.call import Call
 from paced.core import sessions
+from paced.core.effects import TURN
 from paced.core.events import Acquire, Admit
-from paced.core.gate import budgets, queue
+from paced.core.gate import budgets, turns
 from paced.shapes import Admitted, HookAnswer, Leased
 
 RETRY_S = 1.0
@@ -41,12 +42,12 @@ def _admit(call: Call) -> Admit | None:
 
 
 def _key(event: Admit) -> str:
-    return queue.key_of(event.caller.session, event.agent)
+    return turns.key_of(event.caller.session, event.agent)
 
 
 def _wait(event: Admit, why: str) -> Admitted | HookAnswer:
     text = f"Waiting: {why}. If this lasts, run `paced doctor`."
     if event.route == "mod":
-        return Admitted("wait", "queue", text=text)
-    is_news = event.caller.headless and event.held_for != "queue"
-    return HookAnswer(waiting="queue", notice=f"[paced] {text}" if is_news else None)
+        return Admitted("wait", TURN, text=text)
+    is_news = event.caller.headless and event.held_for != TURN
+    return HookAnswer(waiting=TURN, notice=f"[paced] {text}" if is_news else None)

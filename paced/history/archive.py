@@ -163,10 +163,25 @@ class Archive:
             row for order in ("ASC", "DESC") for row in self._db.execute(f"{query} {order} LIMIT 1", span)
         ]
 
-    def spend(self, window: PastWindow, from_at: float, to_at: float) -> list[tuple[float, str, float]]:
-        """(time, session, dollars), in order."""
-        query = f"SELECT at, session, usd FROM {_spend_in(window)} ORDER BY at"
+    def points(self, window: PastWindow) -> list[tuple[float, str, float]]:
+        """(time, session, points), in order."""
+        query = "SELECT at, session, pct FROM points WHERE window_id = ? AND session IS NOT NULL ORDER BY at"
+        return sorted(row for part in window.parts for row in self._db.execute(query, [part.id]))
+
+    def points_by_session(self, from_at: float, to_at: float) -> list[tuple[WindowName, str, float]]:
+        query = """SELECT name, session, total(pct) FROM points JOIN windows ON id = window_id
+            WHERE at > ? AND at <= ? AND account = ? AND session IS NOT NULL GROUP BY name, session"""
         return self._db.execute(query, (from_at, to_at, self.account)).fetchall()
+
+    def risen_pct(self, part: Part, from_at: float, to_at: float) -> float:
+        """A window's growth in a span, whoever spent it."""
+        query = "SELECT total(pct) FROM points WHERE window_id = ? AND at > ? AND at <= ?"
+        return float(self._db.execute(query, (part.id, from_at, to_at)).fetchone()[0])
+
+    def spend(self, window: PastWindow, from_at: float, to_at: float) -> dict[str, float]:
+        """Dollars, by session."""
+        query = f"SELECT session, total(usd) FROM {_spend_in(window)} GROUP BY session"
+        return dict(self._db.execute(query, (from_at, to_at, self.account)))
 
     def spend_by_session(self, from_at: float, to_at: float) -> dict[str, float]:
         query = (
@@ -238,6 +253,7 @@ def opened(
         db = sqlite3.connect(":memory:")
         db.executescript(";".join(database.SCHEMA))
     with database.sqlite_explained(path), closing(db):
+        database.upgrade(db, is_temporary=True)
         yield Archive(db, chosen, usual, names or {})
 
 

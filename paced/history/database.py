@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator
 from urllib.parse import quote
 
-VERSION = 1
-TABLES = {"windows", "readings", "spend", "holds"}
+from paced.history import points
+
+VERSION = 2
+TABLES = {"windows", "readings", "spend", "holds"}  # those of every version
 SCHEMA = (
     """CREATE TABLE windows (
     id INTEGER PRIMARY KEY, account TEXT NOT NULL, name TEXT NOT NULL, key INTEGER NOT NULL,
@@ -25,6 +27,7 @@ SCHEMA = (
     "CREATE INDEX readings_by_time ON readings (at)",
     "CREATE INDEX spend_by_time ON spend (at)",
     "CREATE INDEX holds_by_time ON holds (at)",
+    *(each.format("") for each in points.SCHEMA),
 )
 READ_PATIENCE_S = 2.0
 
@@ -106,11 +109,24 @@ def open_to_write(path: str, patience_s: float) -> sqlite3.Connection:
         ):
             db.execute(f"PRAGMA {pragma}")
         with transaction(db):
-            if not _has_schema(db, path):
-                for statement in (*SCHEMA, f"PRAGMA user_version={VERSION}"):
+            if _has_schema(db, path):
+                upgrade(db, is_temporary=False)
+            else:
+                for statement in SCHEMA:
                     db.execute(statement)
+            db.execute(f"PRAGMA user_version={VERSION}")
         cleanup.pop_all()
         return db
+
+
+def upgrade(db: sqlite3.Connection, is_temporary: bool) -> None:
+    """Give version 1 its points. A reader keeps them to itself, and leaves the file to the daemon."""
+    if db.execute("PRAGMA user_version").fetchone() == (1,):
+        from paced.history import version_1
+
+        for statement in points.SCHEMA:
+            db.execute(statement.format("TEMP" if is_temporary else ""))
+        version_1.add_points(db)
 
 
 @contextlib.contextmanager
@@ -136,7 +152,7 @@ def _has_schema(db: sqlite3.Connection, path: str) -> bool:
             f"{path} has version {version}, and this paced knows {VERSION}; upgrade paced"
         )
     tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    if (version or tables) and not (version == VERSION and tables >= TABLES):
+    if (version or tables) and not (version and tables >= TABLES | ({"points"} if version > 1 else set())):
         raise DamagedError(f"{path} is damaged (it does not have paced's tables)")
     return bool(version)
 

@@ -120,10 +120,11 @@ def _merge(db: sqlite3.Connection, name: WindowName, samples: list[Sample], outc
     query = "SELECT at, read_pct, resets_at FROM readings WHERE window_id = ?"
     known = {(round(at, 3), round(pct, 4)): reset for at, pct, reset in db.execute(query, [window_id])}
     merged = {(at, pct): reset for at, pct, reset in samples} | known
-    batch, added = writer.Batch(), set()
+    batch, added, before_pct = writer.Batch(), set(), 0.0
     for at, pct, standing_pct in _believed(sorted(merged)):
+        rise_pct, before_pct = max(0.0, standing_pct - before_pct), standing_pct
         batch.add_reading(
-            Sampled(at, IMPORTED, name, key, pct, standing_pct, merged[at, pct], 0, 0, None, None)
+            Sampled(at, IMPORTED, name, key, pct, standing_pct, merged[at, pct], rise_pct, None, None)
         )
         if (at, pct) not in known:
             added.add((at, pct))
@@ -133,6 +134,7 @@ def _merge(db: sqlite3.Connection, name: WindowName, samples: list[Sample], outc
     outcome.known += len(samples) - len(added) - stale
     if added:
         db.execute("DELETE FROM readings WHERE window_id = ?", [window_id])
+        db.execute("DELETE FROM points WHERE window_id = ?", [window_id])
         db.execute("DELETE FROM windows WHERE id = ?", [window_id])
         writer.write(db, batch)
 

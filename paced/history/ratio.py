@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from paced.core.usage.readings import WELL_BELOW_PCT
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY
 from paced.history.archive import Archive
 
@@ -26,21 +25,17 @@ class Ratio(Struct):
 
 
 def measure(archive: Archive, now: float) -> Ratio:
-    """Sums the growth of both figures over each stretch in which neither window reset."""
+    """Sums the points of both windows over each stretch in which neither window reset."""
     weeks = archive.windows(SEVEN_DAY)
     parts = [part for week in weeks for part in week.parts]
     five_hour_pct = seven_day_pct = 0.0
     for window in archive.windows(FIVE_HOUR):
         own = max(window.parts, key=lambda part: part.last_at - part.first_at)
         for week in parts:
-            if week.account != own.account or week.last_at < own.first_at or week.first_at > own.last_at:
-                continue
-            weekly = archive.ends(week, own.first_at, own.last_at)
-            hourly = archive.ends(own, weekly[0][0], weekly[1][0]) if weekly else []
-            # After a drop, the two ends no longer say how much was used between them.
-            if hourly and weekly[1][1] >= weekly[0][1] and own.used_pct > own.peak_pct - WELL_BELOW_PCT:
-                five_hour_pct += max(0.0, hourly[1][1] - hourly[0][1])
-                seven_day_pct += weekly[1][1] - weekly[0][1]
+            span = max(own.first_at, week.first_at), min(own.last_at, week.last_at)
+            if week.account == own.account and span[0] < span[1]:
+                five_hour_pct += archive.risen_pct(own, *span)
+                seven_day_pct += archive.risen_pct(week, *span)
         if seven_day_pct >= ENOUGH_WEEKLY_PCT:
             break
     five_hour_pct, seven_day_pct = round(five_hour_pct, 2), round(seven_day_pct, 2)

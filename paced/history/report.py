@@ -1,16 +1,16 @@
 """The answers of `paced history`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
 from paced.core.windows import WindowName
-from paced.history import shares
 from paced.history.archive import Archive, PastHold, PastWindow
-from paced.history.shares import Curve, Spend
 
-EARLIER_WINDOWS = 4  # looked at for the usual points per dollar, when a window has too little of its own
+Curve = Sequence[tuple[float, float]]  # (time, standing figure), in order
 
 
 class SessionShare(Struct):
@@ -53,11 +53,14 @@ def describe(
     archive: Archive, windows: Sequence[PastWindow], back: int, labels: Mapping[str, str | None], now: float
 ) -> WindowReport:
     window = windows[back]
-    found, curve, spend = share_out(archive, windows, back)
-    dollars = by_session(spend)
+    curve, dollars = _corners(archive.curve(window)), archive.spend(window, *_span(windows, back))
+    points = _shares(archive.points(window), curve)
+    local_pct, paid_usd = sum(points.values()), sum(dollars.get(each, 0.0) for each in points)
     sessions = [
-        SessionShare(each, labels.get(each), round(found.by_session_pct.get(each, 0.0), 1), round(usd, 6))
-        for each, usd in dollars.items()
+        SessionShare(
+            each, labels.get(each), round(points.get(each, 0.0), 1), round(dollars.get(each, 0.0), 6)
+        )
+        for each in dollars | points
     ]
     return WindowReport(
         name=window.name,
@@ -68,25 +71,20 @@ def describe(
         peak_pct=window.peak_pct,
         read_at=curve[-1][0],
         sessions=sorted(sessions, key=lambda each: (-each.estimated_pct, -each.spent_usd)),
-        elsewhere_estimated_pct=round(found.elsewhere_pct, 1),
-        pct_per_usd=found.pct_per_usd and round(found.pct_per_usd, 4),
+        elsewhere_estimated_pct=round(max(0.0, curve[-1][1] - local_pct), 1),
+        pct_per_usd=round(local_pct / paid_usd, 4) if paid_usd else None,
         holds=archive.holds(*_span(windows, back)),
         curve=list(curve),
     )
 
 
-def share_out(
-    archive: Archive, windows: Sequence[PastWindow], back: int
-) -> tuple[shares.Shares, Curve, Spend]:
-    curve, spend = _rows(archive, windows, back)
-    return shares.share_out(curve, spend, _earlier_steps(archive, windows, back, curve, spend)), curve, spend
-
-
-def by_session(spend: Spend) -> dict[str, float]:
-    dollars: dict[str, float] = defaultdict(float)
-    for _, session, usd in spend:
-        dollars[session] += usd
-    return dollars
+def _shares(points: Sequence[tuple[float, str, float]], curve: Curve) -> dict[str, float]:
+    """Each session's points. When the provider lowers a window, every part before that shrinks alike."""
+    drops = [(at, pct / before_pct) for (_, before_pct), (at, pct) in pairwise(curve) if pct < before_pct]
+    found: dict[str, float] = defaultdict(float)
+    for at, session, pct in points:
+        found[session] += pct * math.prod(kept for dropped_at, kept in drops if at < dropped_at)
+    return found
 
 
 def summarise(
@@ -114,22 +112,6 @@ def _span(windows: Sequence[PastWindow], back: int) -> tuple[float, float]:
     if back and windows[back - 1].opened_at < to_at:
         to_at = max(window.last_at, windows[back - 1].opened_at)
     return from_at, to_at
-
-
-def _rows(archive: Archive, windows: Sequence[PastWindow], back: int) -> tuple[Curve, Spend]:
-    return _corners(archive.curve(windows[back])), archive.spend(windows[back], *_span(windows, back))
-
-
-def _earlier_steps(
-    archive: Archive, windows: Sequence[PastWindow], back: int, curve: Curve, spend: Spend
-) -> list[shares.Step]:
-    """Reads no more of the past than it takes to have enough."""
-    own = shares.latest_steps(curve, spend)
-    earlier: list[shares.Step] = []
-    for index in range(back + 1, min(back + 1 + EARLIER_WINDOWS, len(windows))):
-        if spend and not shares.are_enough(own + earlier):
-            earlier += shares.latest_steps(*_rows(archive, windows, index))
-    return earlier
 
 
 def _corners(curve: Curve) -> list[tuple[float, float]]:

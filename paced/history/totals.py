@@ -3,9 +3,8 @@
 import contextlib
 import math
 import re
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime, time, timedelta, tzinfo
 from pathlib import Path
 from typing import Literal
@@ -14,7 +13,6 @@ from msgspec import Struct
 
 from paced.claude import transcript
 from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WindowName
-from paced.history import report
 from paced.history.archive import Archive
 
 By = Literal["day", "project", "model"]
@@ -43,13 +41,14 @@ def add_up(archive: Archive, by: By, from_at: float, now: float, zone: tzinfo) -
             for name, share in shares(day, session).items():
                 totals.setdefault(name, Total(name)).usd += usd * share
                 sessions[name].add(session)
-    for window, field in _FIELDS.items():
-        points: dict[str | None, float] = defaultdict(float)
-        for day, session, pct in _points_spent(archive, window, days):
+    points: dict[tuple[str | None, WindowName], float] = defaultdict(float)
+    for day, start_at, end_at in days:
+        for window, session, pct in archive.points_by_session(start_at, end_at):
             for name, share in shares(day, session).items():
-                points[name] += pct * share
-        for name, pct in points.items():
-            setattr(totals[name], field, round(pct, 1))
+                points[name, window] += pct * share
+    for (name, window), pct in points.items():
+        if window in _FIELDS:
+            setattr(totals.setdefault(name, Total(name)), _FIELDS[window], round(pct, 1))
     for name, total in totals.items():
         total.usd, total.sessions = round(total.usd, 6), len(sessions[name])
     return sorted(totals.values(), key=lambda each: (each.name if by == "day" else "", -each.usd))
@@ -63,25 +62,6 @@ def _days(from_at: float, to_at: float, zone: tzinfo) -> list[Day]:
         found.append((day.isoformat(), from_at, min(to_at, math.nextafter(midnight_at, 0))))
         from_at, day = found[-1][2], day + timedelta(1)
     return found
-
-
-def _points_spent(archive: Archive, name: WindowName, days: list[Day]) -> Iterator[tuple[str, str, float]]:
-    """(day, session, points), in the windows that have shown a rate."""
-    windows = archive.windows(name)
-    for back, window in enumerate(windows):
-        if days and window.resets_at > days[0][1]:
-            found, _, spend = report.share_out(archive, windows, back)
-            dollars, times = report.by_session(spend), [row[0] for row in spend]
-            for day, from_at, to_at in days if found.pct_per_usd and spend else ():
-                if from_at < times[-1] and to_at >= times[0]:
-                    part = spend[bisect_right(times, from_at) : bisect_right(times, to_at)]
-                    for session, usd in report.by_session(part).items():
-                        if usd:
-                            yield (
-                                day,
-                                session,
-                                found.by_session_pct.get(session, 0.0) * usd / dollars[session],
-                            )
 
 
 def _namer(by: By, sessions: set[str]) -> Callable[[str, str], Shares]:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from paced.core import effects as fx
 from paced.core.state import Moment
 from paced.core.usage import accounts
 from paced.history.database import transaction
+from paced.history.points import Row, rows_of
 
-MAX_ROWS = {"readings": 2_000_000, "spend": 1_000_000, "holds": 100_000}
+MAX_ROWS = {"readings": 2_000_000, "spend": 1_000_000, "points": 1_000_000, "holds": 100_000}
 PRUNE_ROWS = 20_000  # from each table at a time, so that no transaction is long
-
-Row = tuple[float | str | None, ...]
 
 
 @dataclass(slots=True)
@@ -30,10 +30,12 @@ class Batch:
         for effect in m.effects:
             match effect:
                 case fx.Sampled():
+                    if leap_s := _leap_s(m, effect.account):
+                        effect = replace(effect, at=effect.at + leap_s, resets_at=effect.resets_at + leap_s)
                     self.add_reading(effect)
                     continue
                 case fx.Spent(at, account, session, usd):
-                    self.spend.append((at, account, session, usd))
+                    self.spend.append((at + _leap_s(m, account), account, session, usd))
                 case fx.HoldBegan(at, account, session, reason, window, until_at):
                     self.holds.append((at, account, session, "hold", reason, window, until_at))
                 case fx.HoldEnded(at, session):
@@ -53,6 +55,12 @@ class Batch:
     def add_reading(self, reading: fx.Sampled) -> None:
         self.readings.setdefault((reading.account, reading.window, reading.window_key), []).append(reading)
         self.size += 1
+
+
+def _leap_s(m: Moment, account: str | None) -> float:
+    """What to add to a time where this machine's clock is wrong by more than a day."""
+    skew_s = m.state.accounts[account].clock.skew_s if account in m.state.accounts else 0.0
+    return skew_s if abs(skew_s) > 86400 else 0.0
 
 
 def write(db: sqlite3.Connection, batch: Batch) -> None:
@@ -76,6 +84,9 @@ def write(db: sqlite3.Connection, batch: Batch) -> None:
             (r.at, found[0], r.used_pct, r.standing_pct, r.resets_at, r.session, r.cost_usd) for r in readings
         ]
         _insert(db, "readings", rows)
+        _insert(
+            db, "points", [row for r in readings for row in rows_of(found[0], r.at, r.rise_pct, r.spent_pct)]
+        )
     _insert(db, "spend", batch.spend)
     _insert(db, "holds", batch.holds)
 
@@ -100,6 +111,7 @@ def prune(db: sqlite3.Connection, before_at: float) -> bool:
             deleted.append(db.execute(f"DELETE FROM {table} WHERE rowid IN ({oldest})", [cut_at]).rowcount)
         if any(deleted):
             db.execute("DELETE FROM windows WHERE NOT EXISTS (SELECT 1 FROM readings WHERE window_id = id)")
+            db.execute("DELETE FROM points WHERE window_id NOT IN (SELECT id FROM windows)")
     return max(deleted) == PRUNE_ROWS
 
 

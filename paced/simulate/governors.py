@@ -8,8 +8,8 @@ from paced.core import machine
 from paced.core.config import Config
 from paced.core.effects import Wake
 from paced.core.events import Admit, Event, Report, Tick
-from paced.core.gate.queue import key_of
 from paced.core.gate.requests import Admission
+from paced.core.gate.turns import key_of
 from paced.core.state import Hold, Refusal, State
 from paced.core.windows import FIVE_HOUR
 from paced.simulate.scenario import Fleet
@@ -51,7 +51,7 @@ class Threshold:
         return Admission("wait", Hold("reserve", FIVE_HOUR, used_pct, resets_at))
 
     def tell(self, event: Event, now: float) -> None:
-        if isinstance(event, Report):
+        if isinstance(event, Report) and event.readings:
             reading = event.readings[FIVE_HOUR]
             self._highest = max(self._highest, (reading.resets_at or 0.0, reading.used_pct))
 
@@ -67,7 +67,9 @@ class Paced:
     def __init__(self, fleet: Fleet, watch: Watcher | None = None) -> None:
         self.woken: list[str] = []
         self._scenario, self._watch = fleet.scenario, watch
-        self._config = Config(reserve_pct=fleet.scenario.reserve_pct, hold_on_credits=fleet.scenario.mixed)
+        self._config = Config(
+            reserve_pct=fleet.scenario.reserve_pct, hold_on_credits=fleet.scenario.mixed, week_plan=False
+        )
         self._state = State()
         self._dice = fleet.dice("faults")
         self._window_share = fleet.cost_pct / fleet.scenario.line_pct  # of one request
@@ -87,7 +89,8 @@ class Paced:
     def tick(self, now: float, skipped: bool) -> None:
         if skipped:
             self._disturb(now)
-        self._step(Tick(), now)
+        if not self._scenario.no_daemon:
+            self._step(Tick(), now)
 
     def _disturb(self, now: float) -> None:
         """Faults come with the work, or nearly all would fall in the hours when everything is held."""

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paced.core.events import Readings, Tokens
+from paced.core.events import Payer, Readings, Service, Tokens
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, Reading, WindowName
 from paced.simulate.workload import Request
 
@@ -50,7 +50,9 @@ class Tariff(Struct, frozen=True):
 class Provider:
     """The windows follow each other without a gap."""
 
-    def __init__(self, start_pct: float) -> None:
+    def __init__(self, start_pct: float, has_credits: bool = False, hides_windows: bool = False) -> None:
+        """With `hides_windows`, a response that credits pay for names no window."""
+        self._has_credits, self._hides_windows = has_credits, hides_windows
         self.shares = {
             FIVE_HOUR: 1.0,
             SEVEN_DAY: 0.13,
@@ -65,6 +67,18 @@ class Provider:
 
     def is_full(self) -> bool:
         return max(self.used_pct.values()) >= 100
+
+    def answer(self) -> tuple[Readings, Service]:
+        """What the headers of a request say, if it is sent now."""
+        if not self.is_full():
+            return self.readings(), Service("plan", has_credits=self._has_credits)
+        if self._has_credits and self._hides_windows:
+            return {}, Service("credits", has_credits=True)
+        full = max(self.used_pct, key=lambda name: (self.used_pct[name] >= 100, self.resets_at[name]))
+        paid_by: Payer | None = "credits" if self._has_credits else None
+        return self.readings(), Service(
+            paid_by, full, self.resets_at[full], self._has_credits, None, not paid_by
+        )
 
     def burn(self, pct: float) -> None:
         for name, share in self.shares.items():

@@ -25,6 +25,7 @@ class Scenario(Struct, frozen=True):
 
     seed: int = 1
     windows: int = 12
+    fleet_windows: int = WINDOWS_PER_FLEET
     agents: tuple[int, int] = (16, 16)
     cost_pct: tuple[float, float] = (0.35, 0.35)  # the mean for a request, in five-hour points
     sigma: float = workload.FITTED_SIGMA
@@ -43,6 +44,14 @@ class Scenario(Struct, frozen=True):
     after_cheap_pct: float = 0.0  # a cheap fleet on another model works up to here first
     no_check: bool = False  # the mod cannot see headers, so it sends probes instead
     mixed: bool = False  # sessions differ in their terms, and a person gives orders
+    credits: bool = False  # a full window refuses nothing, and credits pay
+    hidden_share: float = 0.5  # of fleets, those whose paid responses name no window
+    hooks: int = 0  # of the sessions, so many have no mod: they are held at tool calls, and report nothing
+    errands: int = 0  # loops of short runs that a person types
+    failed_share: float = 0.0  # of checks
+    unseen_processes: bool = False  # the sessions run in containers
+    no_daemon: bool = False  # the sessions share the state files, so nothing happens between their calls
+    deaths: float = 0.0  # the share of agents that die without a word while they are held
 
     @property
     def line_pct(self) -> float:
@@ -74,7 +83,7 @@ def fleets(scenario: Scenario, recorded: list[Task] | None = None) -> list[Fleet
     sample = random.Random(0).sample(sample, min(len(sample), 3000))
     request_s, gap_s = fmean(each.duration_s for each in sample), fmean(each.gap_s for each in sample)
     found = []
-    for number, first in enumerate(range(0, scenario.windows, WINDOWS_PER_FLEET)):
+    for number, first in enumerate(range(0, scenario.windows, scenario.fleet_windows)):
         dice = random.Random(f"{scenario.seed}/{number}")
         agents, cost_pct = dice.randint(*scenario.agents), dice.uniform(*scenario.cost_pct)
         each = dice.choice([size for size in range(1, MAX_AGENTS_PER_SESSION + 1) if agents % size == 0])
@@ -82,7 +91,7 @@ def fleets(scenario: Scenario, recorded: list[Task] | None = None) -> list[Fleet
         slowest = WINDOW_S * agents * cost_pct / MIN_DEMAND_PCT / (request_s + gap_s)
         factor = min((scenario.request_s or request_s) / request_s, slowest)
         tariff = Tariff.draw(dice, scenario.charging or dice.choice(CHARGINGS), sample, cost_pct)
-        windows, round_s = min(WINDOWS_PER_FLEET, scenario.windows - first), factor * (request_s + gap_s)
+        windows, round_s = min(scenario.fleet_windows, scenario.windows - first), factor * (request_s + gap_s)
         found.append(
             Fleet(
                 scenario, number, windows, agents // each, each, cost_pct, factor, round_s, tariff, recorded

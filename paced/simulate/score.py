@@ -32,6 +32,8 @@ class Score(Struct, frozen=True):
     windows: int
     refusals: int  # 429s
     windows_refused: int
+    stops: int  # agents whose work was ended
+    credits_usd: float
     windows_within_a_point: int  # ended no more than a point over the line
     end_pct: Spread | None
     used_share: Spread | None  # of what the line left for the fleet; never more than 1
@@ -57,6 +59,8 @@ def score(tallies: list[Tally], line_pct: float) -> Score:
         windows=len(tallies),
         refusals=sum(each.refusals for each in tallies),
         windows_refused=sum(each.refusals > 0 for each in tallies),
+        stops=sum(each.stops for each in tallies),
+        credits_usd=round(sum(each.credits_usd for each in tallies), 2),
         windows_within_a_point=sum(each.end_pct <= line_pct + TOLERANCE_PCT for each in tallies),
         end_pct=_spread([each.end_pct for each in tallies]),
         used_share=_spread([_used_share(each, line_pct) for each in tallies]),

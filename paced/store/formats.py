@@ -1,4 +1,4 @@
-"""Format 2 of state.json and the inbox.
+"""Format 3 of state.json and the inbox.
 
 These types, and not the core's, say what is on disk. Values are carried across by name, so a field that is renamed
 in the core fails to convert instead of changing a file. To change a file, raise FORMAT and add a migration.
@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Tokens(Struct, array_like=True):
@@ -105,7 +105,7 @@ class Habit(Struct):
     belief: float = 0.5
 
 
-class Mark(Struct):
+class SpendSoFar(Struct):
     load: Load
     flying: int
 
@@ -118,7 +118,7 @@ class Level(Struct):
     step_pct: float
     surprised: bool
     base_at: float = 0.0
-    base: Mark | None = None
+    base: SpendSoFar | None = None
     base_pct: float = 0.0
     base_variance: float = 0.0
 
@@ -152,13 +152,16 @@ class Person(Struct, frozen=True):
     visits: tuple[float, ...] = ()
 
 
-class Split(Struct):
+class Ledger(Struct):
+    unread: dict[str, Load]
+    unread_agents: Load
+    early_pct: float = 0.0
+    early_at: float = 0.0
+
+
+class WeekUse(Struct):
     window_key: int
-    read_pct: float
-    read_at: float
     agents: Samples
-    unread_agents_pct: float
-    unread_own_pct: float
     stray_pct: float
     recent_pct: float
     recent_at: float
@@ -188,26 +191,63 @@ class Rejection(Struct):
     until_at: float
 
 
+class Bill(Struct):
+    at: float
+    window: str | None
+    until_at: float | None
+    is_repeat: bool = False
+
+
+class Paid(Struct):
+    since_at: float
+    last_at: float
+    usd: float
+    background_usd: float
+
+
+class Billing(Struct):
+    has_credits: bool | None
+    rejections: dict[str, Rejection]
+    bills: dict[str, Bill] = {}
+    plan_paid_at: float = 0.0
+    paid: Paid | None = None
+
+
+class Former(Struct):
+    windows: dict[str, Window]
+    at: float
+
+
+class Clock(Struct):
+    skew_s: float
+
+
+class Checks(Struct, frozen=True):
+    asked_at: float | None = None
+    answered_at: float | None = None
+    has_failed: bool = False
+
+
 class Account(Struct):
     id: str
     name: str | None
     directories: list[str]
     active_at: float
     windows: dict[str, Window]
+    former: Former
+    clock: Clock
+    billing: Billing
     habits: dict[str, Habit]
     levels: dict[str, Level]
     rates: Rates
     spending: Spending
+    ledgers: dict[str, Ledger]
+    weeks: dict[str, WeekUse]
+    checks: Checks
     probes: dict[str, Probes]
     person: Person = Person()
-    splits: dict[str, Split] = {}
     errands: dict[str, Errands] = {}
-    rejections: dict[str, Rejection] = {}
     label: str | None = None
-    has_credits: bool = False
-    former: dict[str, Window] = {}
-    former_at: float = 0.0
-    checked_at: float = 0.0
 
 
 class Agent(Struct):
@@ -244,11 +284,8 @@ class Feed(Struct):
     window_key: int
     read_at: float | None = None
     paid_by: str | None = None
-
-
-class Checks(Struct, frozen=True):
-    asked_at: float | None = None
-    answered_at: float | None = None
+    bills: dict[str, Bill] = {}
+    credits_usd: float = 0.0
 
 
 class Orders(Struct):
@@ -259,6 +296,7 @@ class Orders(Struct):
     passes: dict[str, float]
     lifted: bool = False
     has_person: bool = False
+    tries_at_grant: int | None = None
 
 
 class Pause(Struct):
@@ -271,9 +309,9 @@ class Pause(Struct):
     earlier_grants: int = 0
 
 
-class Purse(Struct):
+class Budgeting(Struct):
     budget: str | None
-    budget_chosen: bool
+    is_chosen: bool
     pool: str | None = None
     dispatched: tuple[str, ...] = ()
 
@@ -291,7 +329,6 @@ class Session(Struct):
     feed: Feed
     orders: Orders
     pause: Pause
-    purse: Purse
     started_at: float = 0.0
     checks: Checks = Checks()
 
@@ -324,11 +361,12 @@ class Ticket(Struct, omit_defaults=True):
     account: str | None = None
     granted_at: float = 0.0
     budgets: tuple[str, ...] = ()
-    mark: Mark | None = None
+    spend_before: SpendSoFar | None = None
     session_usd: float | None = None
     alone_at_grant: int | None = None
-    is_probe: bool = False
-    errand_in: tuple[str, ...] = ()
+    held_at: float | None = None
+    was_held: bool = False
+    excused: dict[str, tuple[str, ...]] = {}
     wants_check: bool = False
     collected: bool = False
 
@@ -383,6 +421,7 @@ class State(Struct):
     waiting: dict[str, Ticket]
     flying: dict[str, Ticket]
     budgets: dict[str, Budget]
+    budgeting: dict[str, Budgeting]
     leases: dict[str, Lease]
     prices: dict[str, float]
     verdicts: dict[str, str]
@@ -390,7 +429,7 @@ class State(Struct):
     hold_all: bool
     away: Away = Away()
     warned: dict[str, int] = {}
-    skew_s: float = 0.0
+    believed_at: float = 0.0
 
 
 class StateFile(Struct):
@@ -406,8 +445,9 @@ class Service(Struct):
     paid_by: str | None
     rejected: str | None
     rejected_until_at: float | None
-    has_credits: bool
+    has_credits: bool | None
     clock_at: float | None
+    is_refusal: bool = False
 
 
 class Event(Struct):
@@ -453,6 +493,7 @@ class Event(Struct):
     alone: bool | UnsetType = UNSET
     pid: int | UnsetType = UNSET
     died: bool | UnsetType = UNSET
+    is_yes: bool | UnsetType = UNSET
     is_busy: bool | UnsetType = UNSET
     prefixes: tuple[str, ...] | UnsetType = UNSET
 

@@ -22,7 +22,7 @@ MAX_LOOSE = 2000  # entries, which pile up only while nobody can have the lock
 MAX_LOG_BYTES = 32 << 20  # about 70,000 entries
 _KINDS: dict[str, type[ev.Event]] = {  # by their names on disk
     "Push": ev.Push, "MonitorWrote": ev.MonitorWrote, "Start": ev.Start, "End": ev.End, "Prompt": ev.Prompt,
-    "Admit": ev.Admit, "Report": ev.Report, "Withdraw": ev.Withdraw, "Refused": ev.Refused, "Decline": ev.Decline,
+    "Admit": ev.Admit, "Report": ev.Report, "Withdraw": ev.Withdraw, "Refused": ev.Refused, "Answer": ev.Answer,
     "HoldByHand": ev.HoldByHand, "Release": ev.Release, "SetPriority": ev.SetPriority, "SetBudget": ev.SetBudget,
     "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick, "Watched": ev.Watched,
     "JobChanged": ev.JobChanged,
@@ -112,10 +112,10 @@ def _decoded(lines: Iterable[bytes]) -> Iterator[Entry]:
 
 def _decode(raw: bytes) -> Entry:
     found = msgspec.json.decode(raw)
-    if "format" not in found:
-        from paced.store import format_1
+    if found.get("format", 1) < formats.FORMAT:
+        from paced.store import format_1, format_2
 
-        found = format_1.inbox_line(found)
+        found = format_2.inbox_line(found if "format" in found else format_1.inbox_line(found))
     line = msgspec.convert(found, formats.InboxLine)
     fields = {
         name: value

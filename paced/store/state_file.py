@@ -53,10 +53,11 @@ def decode(raw: bytes, path: str) -> Stored:
         found = msgspec.json.decode(raw, type=_Header).format
         if found > FORMAT:
             raise NewerFormatError(f"{path} has format {found}, and this paced knows {FORMAT}; upgrade paced")
-        if found == 1:
-            from paced.store import format_1
+        if found < FORMAT:
+            from paced.store import format_1, format_2
 
-            raw = msgspec.json.encode(format_1.state_file(msgspec.json.decode(raw)))
+            old = msgspec.json.decode(raw)
+            raw = msgspec.json.encode(format_2.state_file(format_1.state_file(old) if found == 1 else old))
         file = msgspec.json.decode(raw, type=formats.StateFile)
         state = msgspec.convert(file.state, State, from_attributes=True)
         stored = Stored(file.written_at, None, parse_config(file.config), file.drained, state)

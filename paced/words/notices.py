@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.events import Payer
-from paced.core.gate import budgets, meter
+from paced.core.gate import budgeting, budgets, meter
 from paced.core.gate.advice import Advice
 from paced.core.gate.holds import REASONS, parks
 from paced.core.state import POOL, Hold, Moment, Session
@@ -30,30 +30,27 @@ def sentence(text: str) -> str:
 def billing(paid_by: Payer | None) -> str:
     if paid_by is None:
         return "requests still succeed past the limit, and paced cannot see whether they are free or billed"
-    return f"{'in fast mode' if paid_by == 'fast' else 'past a limit'}, this session is spending paid usage credits"
-
-
-def needs_dialog(session: Session, hold: Hold) -> bool:
-    """In an editor or an app, nothing that is typed reaches a held turn. A dialog does."""
-    is_deaf = bool(session.caller.traits) and "interrupt" not in session.caller.traits
-    return is_deaf and not session.caller.headless and hold.reason in ("reserve", "pace", "manual")
+    return f"{'in fast mode' if paid_by == 'fast' else 'outside the plan'}, this session is spending paid usage credits"
 
 
 def way_out_by_shell(session: Session, hold: Hold) -> str:
     if hold.short_of == "credits":
-        return "To let credits pay: `spend_credits = true` in paced's config.toml."
+        again = "" if hold.window else f" If the plan should pay now: `paced release {session.id[:8]}`."
+        return f"To let credits pay: `spend_credits = true` in paced's config.toml.{again}"
     if hold.reason == "limit" and hold.window and KINDS[hold.window].models:
         return "Other models can go on."
-    verb = "try" if hold.reason in ("limit", "retry") else "go on"  # the service may refuse it again
+    verb = (
+        "try" if hold.reason in ("limit", "retry", "uncovered") else "go on"
+    )  # the service may refuse it again
     return f"To {verb} now: `paced release {session.id[:8]}`."
 
 
-def resume_command(session: Session) -> str:
+def resume_command(m: Moment, session: Session) -> str:
     """A pool has to be named again. And with no `paced setup`, only a run would enforce a run's budget."""
     terms, plain = session.caller.terms, f"claude --resume {session.id}"
     if terms.pool:
         return f"paced run --pool {shlex.quote(terms.pool)} -- {plain}"
-    return f"paced run -- {plain}" if terms.run and session.purse.budget else plain
+    return f"paced run -- {plain}" if terms.run and budgeting.of(m, session.id).budget else plain
 
 
 class Speaker(Struct, frozen=True):
@@ -70,6 +67,8 @@ class Speaker(Struct, frozen=True):
         window = f"the {window_name(hold.window)} window"
         used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
         match hold.reason:
+            case "queue" if hold.short_of == "check":
+                return "a check must first show where the account stands"
             case "queue":
                 return f"the requests in flight must first show that {'the budget has' if hold.budget else 'there is'} room"
             case "reserve" if hold.short_of == "lease":
@@ -82,6 +81,15 @@ class Speaker(Struct, frozen=True):
                 return f"{window} is being kept three quarters free for you{used}"
             case "pace":
                 return f"the week's plan is keeping the rest of {window} for you{used}"
+            case "limit" if hold.short_of == "credits" and not hold.window:
+                return "a request was billed to paid usage credits, and more work would be too"
+            case "uncovered" if hold.short_of == "credits":
+                return "this work is billed to paid usage credits, and no reset of the plan will change that"
+            case "uncovered":
+                return (
+                    "the service refused this work for want of usage credits, and no reset of the plan will change "
+                    "that; add credits, or use a model that the plan covers"
+                )
             case "limit" if hold.short_of == "credits":
                 return f"{window} is full, so more work would be billed to paid usage credits"
             case "limit":
@@ -147,7 +155,7 @@ class Speaker(Struct, frozen=True):
     def offer(self, hold: Hold) -> str:
         return f"paced is holding this session {self.until(hold)}: {self.why(hold)}. Go on now?"
 
-    def queued(self, hold: Hold) -> str:
+    def waiting(self, hold: Hold) -> str:
         return f"Waiting a moment: {self.why(hold)}."
 
     def still_held(self, session: Session, hold: Hold) -> str:
@@ -189,7 +197,7 @@ class Speaker(Struct, frozen=True):
         if by_command:
             parts.append("To go on: `/paced budget off`, or a new budget.")
         elif session.pause.grants or hold.until_at:  # last, so that it can be copied
-            parts.append(f"To resume: {resume_command(session)}")
+            parts.append(f"To resume: {resume_command(self.m, session)}")
         return " ".join(parts)
 
     def advice(self, found: tuple[Advice, ...]) -> str:
@@ -202,6 +210,8 @@ class Speaker(Struct, frozen=True):
             if advice.kind == "protocol":
                 return budget_text.PROTOCOL.format(budget=budget_text.title(advice.budget))
             return budget_text.meter(advice.budget)
+        if advice.window is None:
+            return "[paced] This session is spending paid usage credits. Tell the user."
         resets = f", resets {self._clock(advice.resets_at)}" if advice.resets_at else ""
         situation = (
             f"[paced] The {window_name(advice.window)} window is at {pct(advice.used_pct or 0)}{resets}."

@@ -2,7 +2,7 @@
 
 from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY
 from paced.shapes import AccountView, WeekView, WindowView
-from paced.words.amounts import clock, on
+from paced.words.amounts import clock, dollars, on
 
 SOON_S = 8 * 3600  # a week with less left has no night to speak of
 LINES = {
@@ -25,9 +25,16 @@ def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
             found.append(
                 f"At this pace the {label} window fills {on(now + window.forecast.wall_in_s, now, zone)}."
             )
-    if (hold := account.hold) and hold.reason not in ("limit", "manual"):
-        until = f" until {clock(hold.until_at, now, zone)}" if hold.until_at else ""
-        found.append(f"Background work waits{until}: {hold.why}.")
+    if (hold := account.hold) and hold.reason != "manual" and not (hold.reason == "limit" and hold.window):
+        verb = f"waits until {clock(hold.until_at, now, zone)}" if hold.until_at else "stops"
+        found.append(f"Background work {verb}: {hold.why}.")
+    if paid := account.credits:
+        background = (
+            f", {dollars(paid.background_usd)} of it for background work" if paid.background_usd else ""
+        )
+        found.append(
+            f"Usage credits have paid about {dollars(paid.usd)} since {clock(paid.since_at, now, zone)}{background}."
+        )
     return found
 
 

@@ -4,7 +4,7 @@ from paced.claude import payloads
 from paced.context import probe, share, snapshot
 from paced.context.share import Estimate
 from paced.context.snapshot import Item
-from paced.shapes import Rates
+from paced.shapes import RatesView
 from tests.harness import is_running, wait_until
 from tests.harness.prices import PRICES
 
@@ -152,11 +152,13 @@ def test_a_cache_read_weighs_what_its_model_charges(model):
 
 
 def test_a_saving_is_priced_as_a_cache_read():
-    rates = Rates(five_hour_pct_per_usd=2, usd_per_cached_token=3e-7, request_usd=0.03)
+    rates = RatesView(five_hour_pct_per_usd=2, usd_per_cached_token=3e-7, request_usd=0.03)
     assert share.estimate(2000, rates) == Estimate(2.0, 0.12, None)
 
 
-@pytest.mark.parametrize("rates", [Rates(), Rates(usd_per_cached_token=3e-7), Rates(2, 0.2, None, 0.03)])
+@pytest.mark.parametrize(
+    "rates", [RatesView(), RatesView(usd_per_cached_token=3e-7), RatesView(2, 0.2, None, 0.03)]
+)
 def test_there_is_no_estimate_until_enough_is_learned(rates):
     assert share.estimate(2000, rates) is None
 

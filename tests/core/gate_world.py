@@ -32,11 +32,12 @@ class Gate:
         self.effects += outcome.effects
         return outcome.reply
 
-    def join(self, session, *, terminal=False, directory="home", pid=None, **terms):
+    def join(self, session, *, terminal=False, directory="home", pid=None, traits=(), **terms):
         self._costs[session] = 0.0
         self._callers[session] = ev.Caller(
-            directory, session, attended=terminal, headless=not terminal, pid=pid, terms=ev.Terms(**terms)
-        )
+            directory, session, attended=terminal, headless=not terminal, pid=pid, terms=ev.Terms(**terms),
+            traits=traits,
+        )  # fmt: skip
         return self._callers[session]
 
     def _who(self, name):

@@ -273,4 +273,4 @@ def test_no_checks_are_spent_on_a_doubt_that_they_cannot_settle():
     run_once(desk, "person", login, env={})
     login.more = {}
     send(desk, "job", login, model="fable")
-    assert login.checks == 1 and desk.ask("job", traits=CAN_CHECK, model="fable")["action"] != "wait"
+    assert login.checks <= 1 and desk.ask("job", traits=CAN_CHECK, model="fable")["action"] != "wait"

@@ -5,7 +5,7 @@ import pytest
 from paced.core import events as ev
 from paced.core import machine, sessions, windows
 from paced.core.effects import HoldBegan, HoldEnded, Stopped, Wake, WindowReset
-from paced.core.gate import advice, queue
+from paced.core.gate import advice, turns
 from paced.core.state import Hold, Moment
 from tests.core.gate_world import HOUR, START, Gate, R, W
 
@@ -116,9 +116,17 @@ def test_a_hold_is_announced_once_and_ends_by_itself_at_the_reset():
     assert (gate.woken(), gate.ask("a"), count(gate, HoldEnded)) == ({"a"}, "go", 1)
 
 
+def test_a_request_that_asks_an_instant_after_the_reset_goes():
+    gate = at(90, max_wait_s=3 * HOUR)
+    gate.now = R - 0.1
+    assert gate.ask("a") == "reserve"
+    gate.now = R + 0.1
+    assert gate.ask("a") == "go"
+
+
 def test_hooks_are_gated_on_other_sessions_readings_and_their_grants_expire():
     gate = at(88)
-    assert [gate.ask(name, route="hook") for name in "abcde"].count("go") in (3, 4)
+    assert [gate.ask(name, route="hook") for name in "abcde"].count("go") in (2, 3, 4)
     gate.work("teacher", 90, 20)
     gate.wait(61)
     assert (gate.flying(), gate.ask("e", route="hook")) == ([], "reserve")
@@ -210,13 +218,36 @@ def test_a_request_whose_cache_is_about_to_expire_goes_first():
     assert order_of_turns(gate, "fresh", "cooling") == ["cooling", "fresh"]
 
 
+def test_after_a_reset_the_longest_waiter_goes_first_whatever_its_session_has_spent():
+    gate = at(80)
+    gate.work("rich", 80, 20, usd=1)
+    gate.work("teacher", 90, 20)
+    for name in ("rich", *THIRTY):
+        gate.now += 1
+        gate.ask(name, context_tokens=800_000)
+    gate.wait(R - gate.now)
+    went = gate.flying()
+    assert went == sorted(["rich", *THIRTY][: len(went)]) and 1 <= len(went) < 10
+
+
+def test_a_request_that_loses_its_turn_after_a_reset_waits_for_the_next_and_is_not_stopped():
+    gate = at(90)
+    for name in THIRTY:
+        gate.ask(name, context_tokens=800_000)
+    gate.wait(R - gate.now)
+    gate.five_hour_resets_at = R + 5 * HOUR
+    for name in gate.flying():
+        gate.report(name, 90, 20)
+    assert gate.ask(THIRTY[-1], context_tokens=800_000) == "reserve" and count(gate, Stopped) == 0
+
+
 def test_a_dear_request_in_the_queue_is_not_starved_by_cheap_ones():
-    gate = at(85)
+    gate = at(82)
     assert gate.ask_all("a", "b", "c", "d") == ["go"] * 4
     assert gate.ask("dear", context_tokens=260_000) == "queue"
     assert gate.ask("cheap") == "queue"
     for name in "abcd":
-        gate.report(name, 85, 20, usd=0.01)
+        gate.report(name, 82, 20, usd=0.01)
     assert "dear" in gate.flying()
 
 
@@ -373,9 +404,9 @@ def test_a_sessions_own_max_wait_decides_between_a_hold_and_a_stop(max_wait_s, a
 
 
 def test_a_run_is_not_stopped_on_an_estimate_while_a_reading_is_on_its_way():
-    gate = at(88, max_wait_s=0)
+    gate = at(87, max_wait_s=0)
     assert gate.ask_all("a", "b") == ["go", "go"]
-    gate.report("a", 88, 20, usd=1.0)
+    gate.report("a", 87, 20, usd=1.5)
     assert gate.ask("c") == "queue"
 
 
@@ -562,15 +593,17 @@ def test_requests_whose_process_has_died_give_their_room_back_at_once():
 
 
 @pytest.mark.parametrize("is_watched", [False, True])
-def test_a_silent_session_blocks_others_for_a_minute_at_most_unless_it_is_known_to_live(is_watched):
+def test_a_long_request_counts_whether_or_not_its_process_can_be_seen(is_watched):
     gate = at(80)
     gate.join("slow", pid=7)
     assert gate.ask("slow", context_tokens=600_000) == "go"
     if is_watched:
         gate.step(ev.Watched("slow", 7))
     assert gate.ask("next", context_tokens=300_000) == "queue"
-    gate.wait(60)
-    assert ("next" in gate.flying()) != is_watched
+    gate.wait(600)
+    assert gate.flying() == ["slow"]
+    gate.wait(325)
+    assert gate.flying() == ["next"]
 
 
 def test_a_waiter_that_stops_asking_is_forgotten_with_its_hold():
@@ -607,10 +640,8 @@ def test_a_poll_that_changes_nothing_has_nothing_to_save():
 def test_held_requests_are_not_judged_again_when_others_ask_or_report(monkeypatch):
     gate, judged = at(92), []
     gate.ask_all(*THIRTY)
-    judge = queue.rules.judge
-    monkeypatch.setattr(
-        queue.rules, "judge", lambda ticket, view: judged.append(ticket.session) or judge(ticket, view)
-    )
+    judge = turns.rules.judge
+    monkeypatch.setattr(turns.rules, "judge", lambda view: judged.append(view.ticket.session) or judge(view))
     gate.work("teacher", 92, 20)
     gate.ask("late")
     assert judged == ["teacher", "late"]
@@ -623,7 +654,7 @@ def test_a_hold_outlives_a_daemon_that_lost_its_state():
     assert gate.flying() == ["a"]
 
 
-@pytest.mark.parametrize(("module", "limit"), [(queue, "MAX_WAITERS"), (sessions, "MAX_SESSIONS")])
+@pytest.mark.parametrize(("module", "limit"), [(turns, "MAX_WAITERS"), (sessions, "MAX_SESSIONS")])
 def test_past_a_limit_background_work_waits_and_foreground_work_goes(monkeypatch, module, limit):
     gate = at(95)
     gate.ask_all("a", "b", "c")

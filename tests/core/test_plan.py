@@ -294,7 +294,7 @@ def test_the_plan_survives_the_state_file():
     week.spend("job")
     before = week.account
     week.state = state_file.decode(state_file.encode(Stored(state=week.state)), "").state
-    assert (week.account.person, week.account.splits) == (before.person, before.splits)
+    assert (week.account.person, week.account.weeks) == (before.person, before.weeks)
     assert week.ask("job") == "pace"
 
 

@@ -220,7 +220,7 @@ def test_a_rise_across_a_silence_is_not_learned_as_the_reporters(desk):
     desk.push("A", 10)
     desk.respond("A", 70)
     assert desk.used() == 70
-    assert [each for each in desk.effects if isinstance(each, Sampled)][-1].unseen_pct > 55
+    assert [each for each in desk.effects if isinstance(each, Sampled)][-1].spent_pct["A"] < 1
     assert desk.session("A")["spent_pct"] is None
 
 

@@ -1,15 +1,12 @@
-"""Each rule of the gate is needed, and together they keep the invariant."""
+"""Each rule of the gate is needed, and so is each exception. tests/test_invariant.py judges them together."""
 
-import math
-import random
+import ast
+from pathlib import Path
 
 import pytest
 
 from paced.core import events as ev
-from paced.core import sessions
-from paced.core.gate import probes, queue, rules
-from paced.core.state import Refusal
-from paced.core.usage import rates
+from paced.core.gate import exceptions, rules
 from tests.core.gate_world import Gate, R
 from tests.core.test_gate import at
 
@@ -42,10 +39,21 @@ def over_budget():
     return gate.ask("a")
 
 
+def on_a_bill(**config):
+    gate = at(10, **config)
+    gate.ask("first")
+    gate.report("first", service=ev.Service("credits"))
+    return gate
+
+
+def billed():
+    return on_a_bill().ask("second")
+
+
 def rejected():
     gate = at(10)
     gate.ask("first", model="opus")
-    gate.report("first", 10, 20, refused=True, service=ev.Service(None, "five_hour", R))
+    gate.report("first", 10, 20, refused=True, service=ev.Service(None, "five_hour", R, is_refusal=True))
     return gate.ask("second")
 
 
@@ -62,7 +70,7 @@ def budget_at_the_limit():
     return gate.ask("me")
 
 
-def on_credits():
+def window_full():
     return at(100, hold_on_credits=True).ask("teacher")
 
 
@@ -70,8 +78,25 @@ def held_before():
     return Gate().ask("a", held_until_at=R)
 
 
-def past_the_line():
+def past_a_line():
     return at(90).ask("a")
+
+
+def near_the_limit():
+    gate = at(99)
+    gate.ask("teacher")
+    gate.report("teacher", 99, 20, usd=0.3, service=ev.Service("plan", has_credits=True))
+    gate.join("a", passes={"five_hour": R})
+    return gate.ask("a")
+
+
+def unchecked():
+    gate = at(40)
+    gate.ask("teacher")
+    gate.report("teacher", 40, 20, service=ev.Service("plan", has_credits=True))
+    gate.now += 600
+    gate.join("a", traits=("check",))
+    return gate.ask("a")
 
 
 def crowded():
@@ -82,7 +107,7 @@ def crowded():
 
 def out_of_turn():
     gate = at(80)
-    gate.ask("a", context_tokens=400_000)
+    gate.ask("a", context_tokens=200_000)
     gate.ask("dear", context_tokens=600_000)
     return gate.ask("cheap")
 
@@ -99,9 +124,12 @@ ANSWERS = {
     rejected: "limit",
     just_refused: "retry",
     budget_at_the_limit: "stop",
-    on_credits: "limit",
+    window_full: "limit",
     held_before: "reserve",
-    past_the_line: "reserve",
+    billed: "limit",
+    near_the_limit: "limit",
+    unchecked: "queue",
+    past_a_line: "reserve",
     crowded: "queue",
     out_of_turn: "queue",
     blind: "queue",
@@ -116,56 +144,62 @@ def test_each_rule_decides_a_case_that_goes_wrong_without_it(rule, monkeypatch):
     assert case() != ANSWERS[case]
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_no_background_request_is_granted_beyond_free_pct(seed, monkeypatch):
-    dice, gate, grant, checked = random.Random(seed), Gate(max_wait_s=9e5), queue._grant, []
+def fast():
+    gate = at(40)
+    gate.ask("a")
+    gate.report("a", service=ev.Service("fast"))
+    gate.work("teacher", 95, 20)
+    return gate.ask("a")
 
-    def checked_grant(key, ticket, view):
-        # From the state, not from the view that the rules were given
-        m, session = view.m, view.session
-        headroom = queue.Headroom(m, m.state.accounts[ticket.account])
-        for room in headroom.rooms(view.claim, ticket.model) if sessions.is_gated(m, session) else ():
-            name = room.window.name
-            checked.append(name)
-            free_pct = room.line_pct - room.level_pct - room.in_flight_pct - room.leased_pct
-            if headroom.need_pct(room, view.claim, ticket) > free_pct + 1e-9:
-                assert ticket.is_probe or name in ticket.errand_in or sessions.may_cross(m, session, name), (
-                    f"seed {seed}"
-                )
-        grant(key, ticket, view)
-        account = headroom.account
-        for name, each in account.probes.items() if ticket.is_probe else ():
-            least = math.exp(-2 * rates.doubt(account.rates, name, account.spending.requests.load))
-            assert (
-                each.last_at < m.now
-                or least * rates.points(account.rates, name, each.load) <= probes.MOST_PCT
-            )
 
-    monkeypatch.setattr(queue, "_grant", checked_grant)
-    names = [f"s{session}/{agent}" for session in range(6) for agent in range(3)]
-    for session, terms in enumerate([{"priority": "foreground"}, {"priority": "idle"}, {"reserve_pct": 25}]):
-        gate.join(f"s{session}", **terms)
-    five_hour, week = dice.uniform(50, 80), dice.uniform(30, 88)
-    for number in range(600):
-        name, roll = dice.choice(names), dice.random()
-        if gate.now >= gate.five_hour_resets_at:
-            five_hour, gate.five_hour_resets_at = 0.0, gate.now + 18000
-        if name in gate.collected:
-            usd = dice.lognormvariate(-2.5, 1)
-            five_hour, week = min(100, five_hour + 2.5 * usd), min(100, week + 0.3 * usd)
-            gate.report(name, int(five_hour), int(week), usd=usd, context=dice.randint(0, 300_000))
-        elif roll < 0.9:
-            gate.ask(name, model=dice.choice(["m"] * 9 + ["other"]))
-        elif roll < 0.94:
-            gate.wait(dice.choice([5, 700, 4000]), stride_s=700)
-        else:
-            orders = [
-                ev.Acquire(gate.join("script"), f"l{number}", 3, 600),
-                ev.Release(name[:2]),
-                ev.Release(None),
-            ]
-            try:
-                gate.step(dice.choice(orders))
-            except Refusal as error:
-                assert "no session id" in str(error)
-    assert len(checked) > 20
+def credits():
+    return on_a_bill(spend_credits=True).ask("second")
+
+
+def a_pass():
+    gate = at(92)
+    gate.ask("a")
+    gate.step(ev.Release("a"))
+    return gate.ask("a")
+
+
+def a_try():
+    gate = on_a_bill()
+    gate.ask("a")
+    gate.step(ev.Release("a"))
+    return gate.ask("a")
+
+
+def errand():
+    gate = at(92)
+    gate.join("a", traits=("terminal",))
+    return gate.ask("a")
+
+
+def probe():
+    gate = at(92)
+    gate.join("a", traits=("probe",))
+    return gate.ask("a")
+
+
+@pytest.mark.parametrize("row", exceptions.TABLE, ids=lambda row: row.name)
+def test_each_exception_lets_a_request_go_that_waits_without_it(row, monkeypatch):
+    case = globals().get(row.name) or globals()[f"a_{row.name}"]
+    assert case() == "go"
+    monkeypatch.setattr(exceptions, "TABLE", tuple(each for each in exceptions.TABLE if each is not row))
+    assert case() in ("reserve", "limit")
+
+
+@pytest.mark.parametrize(
+    ("name", "writer"),
+    [("account", "logins"), ("billing", "service"), ("former", "readings"), ("clock", "clock")],
+)
+def test_a_record_of_an_account_has_one_writer(name, writer):
+    found = {
+        path.stem
+        for path in Path(rules.__file__).parents[2].rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        if ast.unparse(node.value) in (name, f"account.{name}")
+    }
+    assert found == {writer}

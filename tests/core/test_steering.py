@@ -249,7 +249,8 @@ def test_only_a_release_from_that_hold_lets_credits_pay_for_a_limit_that_was_not
     desk.call("report", HEADLESS, session="A", request="paid", response=paid)
     assert "credits" in desk.ask("A")["text"]
     desk.call("release", session="A")
-    assert desk.ask("A")["action"] == "go"
+    assert desk.session("A")["in_flight"] == 1
+    assert desk.ask("A")["action"] == "wait", "a release is good for one request"
 
 
 def test_releasing_a_stop_that_has_ended_leaves_the_next_windows_reserve():

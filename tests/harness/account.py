@@ -5,10 +5,10 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from tests.harness import prices
+from tests.harness import prices, shapes
 from tests.harness.scripts import Step
 
-HEADER_PREFIX = "anthropic-ratelimit-unified-"
+HEADER_PREFIX = shapes.PREFIX
 WEEK_S = 7 * 86400
 WINDOWS_IN_A_WEEK = 4.5
 
@@ -19,11 +19,16 @@ class Refusal:
     limit_headers: bool  # whether the response reports the windows
     status: int = 429
     kind: str = "rate_limit_error"
+    headers: dict = field(default_factory=dict)  # besides those
 
 
 USAGE_LIMIT = Refusal("The mock's limit is reached.", limit_headers=True)
 THROTTLED = Refusal("The mock is taking too many requests.", limit_headers=False)
 LONG_CONTEXT = Refusal("Usage credits are required for long context requests.", limit_headers=False)
+BURST = Refusal(
+    "The mock is taking too many requests.", limit_headers=False, headers={"x-should-retry": "true"}
+)
+NO_CREDITS = Refusal("The mock is out of usage credits.", limit_headers=True)
 FAST_MODE = Refusal("Usage credits are required for fast mode.", limit_headers=True)
 
 
@@ -111,6 +116,10 @@ class Account:
         self.grace_requests = 0  # this many requests are served free once the five hours or the week are full
         self.refuse_next = 0  # this many scripted requests are refused whatever the windows say
         self.refusal = USAGE_LIMIT  # and this is what they get
+        self.credits_shape = "windows"  # how a response that credits pay for looks; a key of shapes.BILLED
+        self.bills = ()  # credits pay for these families of models whatever the windows say; "" is every model
+        self.credits_refused = None  # a key of shapes.REFUSED: what credits would pay for is refused instead
+        self.check_refusal = None  # a Refusal for every check
         self.extra_headers = {}  # named without the prefix; None removes one
 
     @property
@@ -126,6 +135,10 @@ class Account:
     def weekly_only(self):
         """Become a plan that has no five-hour window."""
         self.windows.remove(self.five_hour)
+
+    def billed_by_use(self):
+        """Become a seat that has no windows, so that credits pay for everything."""
+        self.windows, self.bills, self.credits_shape = [], ("",), "no windows"
 
     def burn_by_tokens(self, five_hour_pct):
         """Burn by tokens alone: this much for a default Step of the default model on a main thread."""
@@ -143,14 +156,24 @@ class Account:
         if self.refuse_next and request.script:  # a title request may come at any moment
             self.refuse_next -= 1
             headers = self._headers(windows, full or windows[0]) if self.refusal.limit_headers else {}
-            return Charge(None, headers, self.refusal)
+            return Charge(None, headers | self.refusal.headers, self.refusal)
+        if request.is_check and self.check_refusal:
+            return Charge(None, {}, self.check_refusal)
         if request.fast and not self.paid_credits:
             return Charge(None, self._headers(windows, full), FAST_MODE)
         if full and not full.family and self.grace_requests and not request.fast:
             self.grace_requests -= not request.is_check
             return Charge("grace", self._headers(windows, None, self._grace(full)))
-        if self.paid_credits and (full or request.fast):
-            return Charge("credits", self._headers(windows, full, {"overage-in-use": "true"}))
+        if any(each in request.model for each in self.bills) or (
+            self.paid_credits and (full or request.fast)
+        ):
+            now = time.time() + self.clock_offset_s
+            if self.credits_refused:
+                return Charge(None, shapes.refused(self.credits_refused, now), NO_CREDITS)
+            shown = self._headers(
+                windows, full, {"overage-status": "allowed", "overage-disabled-reason": None}
+            )
+            return Charge("credits", shapes.billed(self.credits_shape, shown, now))
         if full:
             return Charge(None, self._headers(windows, full), USAGE_LIMIT)
         before = self._headers(windows, None)

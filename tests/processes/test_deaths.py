@@ -13,7 +13,7 @@ from tests.harness.waiting import wait_until
 from tests.processes.home import BACKGROUND
 
 QUICK_LOOK = "from paced.daemon import processes\nprocesses.LOOK_S = 0.05"
-SOON_S = 20  # well under the minute after which a silent session's request stops counting anyway
+SOON_S = 20
 # Runs before `paced`. Once ~/reused exists, every pid belongs to a process that started at another time.
 REUSED_PID = """
 import os, psutil

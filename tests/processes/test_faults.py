@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from paced.store.formats import FORMAT
 from tests.harness.tools import need
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.processes.home import (
@@ -177,11 +178,11 @@ def test_a_damaged_state_file_is_set_aside_and_never_deleted(home, content):
     home.serve()
     (aside,) = home.folder.glob("state.json.corrupt-*")
     assert aside.read_bytes() == before and aside.name in home.faults()["state.corrupt"]
-    assert home.state()["format"] == 2
+    assert home.state()["format"] == FORMAT
 
 
 def test_a_state_file_of_a_newer_format_is_left_untouched(home):
-    before = home.write(home.folder / "state.json", {"format": 3, "state": "anything"}).read_bytes()
+    before = home.write(home.folder / "state.json", {"format": FORMAT + 1, "state": "anything"}).read_bytes()
     refused = home.run("paced serve")
     assert refused.returncode == 1 and "upgrade paced" in refused.stderr
     assert goes_on(home.run("paced-client hook", hook_input("a", "SessionStart")))

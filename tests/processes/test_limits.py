@@ -131,7 +131,7 @@ def test_connections_are_limited_to_what_the_descriptors_allow(home):
 
 
 def test_past_the_limit_on_waiters_a_background_request_still_waits(home):
-    home.serve(before=lowered("paced.core.gate.queue", MAX_WAITERS=2))
+    home.serve(before=lowered("paced.core.gate.turns", MAX_WAITERS=2))
     home.call("hold", all=True)
     assert [home.call("admit", session=name, request="r")["action"] for name in "ab"] == ["wait", "wait"]
     assert home.call("admit", session="c", request="r", env=BACKGROUND)["action"] == "wait"

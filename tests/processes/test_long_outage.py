@@ -299,12 +299,14 @@ def test_a_session_whose_process_was_never_seen_is_not_taken_for_dead(home, call
     assert call("admit", POOL, session="next", request="r", model="m")["action"] == "wait"
 
 
-@pytest.mark.parametrize("used_pct", [70, 95], ids=["queued", "held until the reset"])
-def test_waiters_that_died_unseen_block_nobody_for_more_than_a_minute(home, call, monkeypatch, used_pct):
+@pytest.mark.parametrize("used_pct", [70, 95], ids=["waiting their turn", "held until the reset"])
+def test_sessions_that_died_unseen_block_nobody_for_longer_than_a_request_can_last(
+    home, call, monkeypatch, used_pct
+):
     monkeypatch.setattr(ledger, "PACK_AFTER", 100)
     call("push", payload=home.payload("feeder", used_pct))
     asked = [call("admit", BACKGROUND, session=f"dead{each}", request="r") for each in range(45)]
     assert asked[-1]["action"] == "wait"
-    monkeypatch.setenv("PACED_NOW", str(time.time() + 60 if used_pct < 90 else home.resets_at + 1))
+    monkeypatch.setenv("PACED_NOW", str(time.time() + 901 if used_pct < 90 else home.resets_at + 1))
     assert call("admit", BACKGROUND, session="next", request="r")["action"] == "go"
     assert call("admit", BACKGROUND, session="dead44", request="r")["action"] == "go", "it was only slow"

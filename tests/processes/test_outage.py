@@ -128,10 +128,14 @@ def test_a_hold_without_a_daemon_ends_at_its_deadline(home):
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_a_hold_stands_even_if_the_state_file_is_damaged_too(served, by_hand):
     served.call("hold", all=True) if by_hand else served.feed(95)
-    hook = served.held_hook()
+    claude = served.spawn(["sleep", "300"])
+    hook = served.held_hook(CLAUDE_PID=str(claude.pid), CLAUDE_CODE_ENTRYPOINT="sdk-cli")
+    # The daemon lists a hold before it is on disk, and tells the hook only afterwards. Until then the hook knows of none.
+    wait_until(lambda: "Held" in claude.stderr, "the hook to have been told")
     with served.stalled():
         (served.folder / "state.json").write_text("{")
         served.crash()
+    wait_until(lambda: "Admit" in served.inbox(), "the hook to ask again")
     assert stays_held(hook)
     served.run("paced release --spend")
     assert goes_on(hook)

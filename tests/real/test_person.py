@@ -153,6 +153,15 @@ def test_a_background_sessions_budget_reaches_no_later_one(lab):
     assert sum(each["budget"] is not None for each in status(lab)["sessions"]) == 1
 
 
+def test_a_background_session_that_is_off_leaves_later_ones_paced(lab):
+    set_up(lab).run(["paced", "hold"])
+    lab.run(["claude", "--bg", work(lab, 1, "first")], env={"PACED_OFF": "1"})
+    wait_until(lambda: lab.mock.find(script="first", step=1), "the first to finish")
+    lab.run(["claude", "--bg", work(lab, 1, "second")])
+    wait_until(lambda: any(each["waiting"] for each in status(lab)["sessions"]), "the second to be held")
+    assert lab.mock.find(script="second") == []
+
+
 def test_none_of_a_background_sessions_terms_reaches_a_later_one_or_its_children(lab):
     prime(set_up(lab), 60)
     terms = dict.fromkeys(launch.TERMS, "1") | {"PACED_RESERVE": "50", "PACED_AT_RESERVE": "stop"}

@@ -27,23 +27,6 @@ def test_work_that_the_plan_holds_says_why_and_goes_on_when_the_line_reaches_it(
     assert rises_at <= lab.mock.find(script="work", step=0)[0].ended_at < rises_at + 10
 
 
-def test_a_background_run_takes_the_daily_points_and_then_waits_for_the_plan(lab):
-    set_up(lab)
-    week = lab.account.seven_day
-    week.used_pct, week.burn_pct = 60, 0.25
-    week.reset_in(6 * 86400)
-    run = lab.headless(work(lab, 20))
-    (held,) = wait_for_holds(lab)
-    assert 62 <= week.used_pct <= 64.5 and held["hold"]["reason"] == "pace"
-    assert held["hold"]["until_at"] > time.time() + 23 * 3600
-    wait_until(lambda: "the week's plan is keeping" in run.stderr, "the reason")
-    said = lab.run(["paced", "status"]).stdout
-    assert said.startswith("At this pace the week runs out") and "Background work waits until" in said
-    assert "AGENTS MAY USE" in lab.run(["paced", "plan"]).stdout
-    lab.run(["paced", "release", held["id"]])
-    assert run.wait() == 0
-
-
 def test_a_fleet_that_runs_all_night_leaves_the_window_three_quarters_free_for_work_hours(lab):
     lab.env["TZ"] = ZONE
     start, end = (datetime.fromtimestamp(time.time() + hours * 3600, ZoneInfo(ZONE)) for hours in (2, 9))

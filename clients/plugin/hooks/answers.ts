@@ -18,7 +18,7 @@ export type Told = {
 
 export type Admitted = {
   action: 'go' | 'stop' | 'wait'
-  reason?: 'budget' | 'limit' | 'manual' | 'no_meter' | 'no_pool' | 'pace' | 'queue' | 'reserve' | 'retry' | null
+  reason?: 'budget' | 'limit' | 'manual' | 'no_meter' | 'no_pool' | 'pace' | 'queue' | 'reserve' | 'retry' | 'uncovered' | null
   until_at?: number | null
   text?: string | null
   question?: string | null

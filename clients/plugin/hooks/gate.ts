@@ -172,6 +172,7 @@ function hostOf($: EngineInterface): Host {
     },
     // Claude Code loads no module that computes a variable's name.
     unsetTerm: {
+      PACED_OFF: () => $.env.set('PACED_OFF', undefined),
       PACED_RUN: () => $.env.set('PACED_RUN', undefined),
       PACED_PRIORITY: () => $.env.set('PACED_PRIORITY', undefined),
       PACED_RESERVE: () => $.env.set('PACED_RESERVE', undefined),

@@ -30,7 +30,8 @@ async function hello(host: Host) {
 /** Add what only the mod can find out about its own session. */
 async function settle(host: Host, found: Link) {
   if (typeof (await host.setting('apiKeyHelper')) === 'string') found.env.ANTHROPIC_API_KEY = '1'
-  found.wantsFast = (await host.setting('fastMode', 'flag')) === true // only this gives a headless run fast mode
+  // Only a flag gives a headless run fast mode.
+  found.wantsFast = (await host.setting('fastMode', session.isTerminal ? undefined : 'flag')) === true
   const isJob = found.env.CLAUDE_JOB_DIR && session.isTerminal // a `claude -p` inside one only inherits the variable
   // A session's own id is set only for its children, so this is the id of a session that started it.
   if (!isJob) found.parent = await host.variables.outerSession.get()
@@ -40,6 +41,7 @@ async function settle(host: Host, found: Link) {
   for (const [name, unset] of Object.entries(host.unsetTerm)) {
     if (meant.includes(name)) continue
     delete found.env[name]
+    if (name === 'PACED_OFF') found.off = false
     await unset()
   }
   return found

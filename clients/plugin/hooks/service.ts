@@ -11,12 +11,17 @@ export const service = {
   seesHeaders: undefined as boolean | undefined, // undefined until a response has come
   refusals: 0, // responses that named a full window or, where headers cannot be seen, any 429 that was not retried
   lastError: '', // the service's own words for the last of them
+  lastPaid: undefined as Response | undefined, // the last response that names credits as its payer
+  wasFast: false, // the last request
   onResponse: undefined as ((response: Response) => void) | undefined,
   claims: new Map<string, (response: Response) => void>(), // by agent, for its request in flight
 }
 const unclaimed = new Map<string, Response>() // by request id
 
 export const namesLimit = ({ status, headers }: Response) => status === 429 && headers[`${PREFIX}unified-status`] === 'rejected'
+
+const namesCredits = ({ headers }: Response) =>
+  headers[`${PREFIX}unified-overage-in-use`] === 'true' || headers[`${PREFIX}unified-representative-claim`] === 'overage'
 
 export function registerService(on: On) {
   on('http.fetch', { url: /\/v1\/messages(\?|$)/ }, async ($, e, next) => {
@@ -27,6 +32,7 @@ export function registerService(on: On) {
       const response = { status, headers: Object.fromEntries(kept), at: Date.now(), fast: false }
       service.isHeard = service.seesHeaders = true
       service.refusals += Number(namesLimit(response))
+      if (namesCredits(response)) service.lastPaid = response
       unclaimed.set(headers['request-id'] ?? '', response)
       if (unclaimed.size > MAX_UNCLAIMED) unclaimed.delete(unclaimed.keys().next().value ?? '')
       service.onResponse?.(response)
@@ -45,7 +51,8 @@ export function registerService(on: On) {
       service.refusals += Number(!service.seesHeaders && mayPass)
     }
     if (response && /^(sdk|repl_main_thread|agent:)/.test(String(about.query_source))) {
-      service.claims.get(String(about.agent_id ?? 'main'))?.({ ...response, fast: about.speed === 'fast' })
+      service.wasFast = about.speed === 'fast'
+      service.claims.get(String(about.agent_id ?? 'main'))?.({ ...response, fast: service.wasFast })
     }
     return next(e)
   })

@@ -78,6 +78,9 @@ function capEffort(e: TurnStepInput, { effort_cap: cap }: Admitted): TurnStepInp
 function claimResponse(host: Host, agent: string) {
   let response: Response | undefined
   const claimed = new Promise<Response>(resolve => service.claims.set(agent, found => resolve((response ??= found))))
-  const late = () => new Promise<undefined>(resolve => host.after(TELEMETRY_PATIENCE_MS, () => resolve(undefined)))
+  // Without that event, a response that was billed meanwhile is taken for this one: a sign of credits must not be lost.
+  const paidBefore = service.lastPaid
+  const paid = () => (service.lastPaid && service.lastPaid !== paidBefore ? { ...service.lastPaid, fast: service.wasFast } : undefined)
+  const late = () => new Promise<Response | undefined>(resolve => host.after(TELEMETRY_PATIENCE_MS, () => resolve(paid())))
   return async () => response ?? (service.seesHeaders ? Promise.race([claimed, late()]) : undefined)
 }

@@ -11,10 +11,10 @@ from msgspec import Struct
 from paced.core import sessions
 from paced.core.effects import Changed
 from paced.core.events import Tier
-from paced.core.gate import budgets, holds, meter
+from paced.core.gate import budgets, exceptions, holds, meter
 from paced.core.gate.headroom import Headroom, Room
 from paced.core.gate.meter import BudgetReading
-from paced.core.outlook import line, verdict
+from paced.core.outlook import verdict
 from paced.core.outlook.forecast import recent_rate_pct_per_s
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Agent, Moment, Session
@@ -65,9 +65,9 @@ def survey(m: Moment, session: Session, agent_id: str) -> tuple[tuple[Advice, ..
     """An agent's advice, and whether it is calm: so far from every limit that its next report can wait a moment."""
     agent = sessions.agent(session, agent_id)
     found = _about_budget(m, session, agent)
-    is_calm = not (found or m.state.queued)
+    is_calm = not (found or m.state.next_up)
     if account := accounts.of_session(m, session):
-        headroom, claim = Headroom(m, account, alone=True), line.claim_of(m, session.caller)
+        headroom, claim = Headroom(m, account, alone=True), exceptions.claim_of(m, session.caller)
         rooms = [each for each in headroom.rooms(claim, agent.model) if each.window.key]
         is_calm = is_calm and all(_is_roomy(account, each) for each in rooms)
         if about_windows := _about_windows(session, agent, headroom, claim, rooms):
@@ -117,6 +117,9 @@ def _about_windows(
     pressing = [(advice, each) for each in rooms if (advice := _pressure(session, headroom, claim, each))]
     if session.feed.on_credits and (full := [each for each in rooms if each.window.used_pct >= 100]):
         pressing = [(_advice("credits" if session.feed.paid_by else "past_limit", full[-1]), full[-1])]
+    elif session.feed.paid_by == "credits":
+        is_new = m.config.advice and _is_new(m, agent, "credits", 60 * m.config.advice_repeat_min)
+        return Advice("credits") if is_new else None
     if not m.config.advice:
         pressing = [pair for pair in pressing if pair[0].kind == "instruction"]
     if pressing:
@@ -131,7 +134,7 @@ def _about_windows(
 
 def _pressure(session: Session, headroom: Headroom, claim: Claim, each: Room) -> Advice | None:
     m, account, window, line_pct = headroom.m, headroom.account, each.window, each.line_pct
-    gated = not sessions.may_cross(m, session, window.name)
+    gated = not exceptions.is_free_of(m, session, window.name)
     if gated and session.caller.terms.at_reserve == "prompt":
         return _advice("instruction", each, line_pct) if each.free_alone_pct <= 0 else None
     soon_s = min(SOON_BACKGROUND_S, m.config.foreground_s / 2)

@@ -3,31 +3,25 @@
 import math
 
 from paced.core import sessions
-from paced.core.effects import BudgetChanged, Changed
+from paced.core.effects import TURN, BudgetChanged, Changed
 from paced.core.events import BudgetSpec, SetBudget
-from paced.core.gate import heirs, holds
+from paced.core.gate import budgeting, holds
 from paced.core.state import POOL, Account, Budget, Hold, Moment, Refusal, Session, Ticket
 from paced.core.usage import accounts, pricing, rates, standing
 from paced.core.usage.intake import Spend
-from paced.core.windows import KINDS, WindowName
+from paced.core.windows import FULL_PCT, KINDS, WindowName
 
-MAX_BUDGETS = 2000
-FORGET_S = 14 * 86400.0
+MAX_BUDGETS = 2000  # past that, the one that has gone unused for longest is forgotten
 GROWTH = 1.15  # each request carries more context than the one before
 COLD_SHARE = 0.15  # of a budget: the most that a past cold request holds back for a warm one
 UNPRICED_USD = 3.0  # held back for a request in flight until one like it has been priced
 SETTLED_DOUBT = 0.1
 MAX_OPENINGS = 64
-LAST_POINT_PCT = 99.0  # a reading can be a point below the truth
 
 
 def keys(m: Moment, session: Session) -> tuple[str, ...]:
-    pool = session.caller.terms.pool
-    if not (pool or session.purse.budget):
-        return ()
-    return tuple(
-        key for key in (session.purse.budget, pool and POOL + pool) if key and key in m.state.budgets
-    )
+    pool, own = session.caller.terms.pool, budgeting.of(m, session.id).budget
+    return tuple(key for key in (own, pool and POOL + pool) if key and key in m.state.budgets)
 
 
 def adopt(m: Moment, session: Session) -> None:
@@ -38,34 +32,38 @@ def adopt(m: Moment, session: Session) -> None:
 def _open_from_terms(m: Moment, session: Session) -> None:
     """Open the budget that a session's environment asks for, unless it is open already."""
     if not session.pause.grants:
-        heirs.inherit(m, session)
-    terms, budgets = session.caller.terms, m.state.budgets
-    if terms.budget_off and session.purse.budget and not session.purse.budget_chosen:
-        session.purse.budget = None
-        m.effects.append(BudgetChanged())
-    if terms.budget is None or session.purse.budget_chosen:
+        budgeting.inherit(m, session)
+    budgeting.note_pool(m, session)
+    terms, budgets, own = session.caller.terms, m.state.budgets, budgeting.of(m, session.id)
+    if terms.budget_off and not own.is_chosen:
+        budgeting.assign(m, session, None, is_chosen=False)
+    if terms.budget is None or own.is_chosen:
         return
     if terms.pool:
         if POOL + terms.pool not in budgets:
             _open(m, POOL + terms.pool, terms.budget)
         if budgets[POOL + terms.pool].spec == terms.budget:
             return
-    current = budgets.get(session.purse.budget or "")
+    current = budgets.get(own.budget or "")
     if current is None or current.spec != terms.budget:  # the same spec on `--resume` is the same budget
         run = terms.run if terms.run_budget else None
-        session.purse.budget = f"run:{run.partition('.')[0]}" if run else f"session:{session.id}"
-        if not (run and session.purse.budget in budgets):
-            _open(m, session.purse.budget, terms.budget)
-        m.effects.append(BudgetChanged())
+        key = f"run:{run.partition('.')[0]}" if run else f"session:{session.id}"
+        if not (run and key in budgets):
+            _open(m, key, terms.budget)
+        budgeting.assign(m, session, key, is_chosen=False)
 
 
 def _open(m: Moment, key: str, spec: BudgetSpec) -> None:
     if key not in m.state.budgets and len(m.state.budgets) >= MAX_BUDGETS:
-        in_use = {each.purse.budget for each in m.state.sessions.values()}
+        in_use = {
+            budgeting.of(m, each.id).budget for each in m.state.sessions.values() if sessions.is_open(each)
+        }
         spare = [each for each in m.state.budgets if each not in in_use and not each.startswith(POOL)]
         if not spare:
             raise Refusal(f"{MAX_BUDGETS} budgets are open, which is the limit; remove a pool first")
-        del m.state.budgets[spare[0]]
+        oldest = min(spare, key=lambda each: m.state.budgets[each].used_at)
+        del m.state.budgets[oldest]
+        budgeting.forget(m, oldest)
     m.state.budgets[key] = Budget(spec, m.now, m.now, spec.amount)
     m.effects.append(BudgetChanged())
 
@@ -77,9 +75,9 @@ def set_budget(m: Moment, event: SetBudget) -> None:
         elif m.state.budgets.pop(POOL + event.pool, None) is None:
             raise Refusal(f"there is no pool named {event.pool!r}")
         affected = [each for each in m.state.sessions.values() if each.caller.terms.pool == event.pool]
-        for session in affected:
+        for session in () if event.spec else affected:
             # Otherwise the session's environment would open the pool again, full.
-            session.purse.budget_chosen |= not event.spec
+            budgeting.assign(m, session, budgeting.of(m, session.id).budget, is_chosen=True)
     else:
         session = sessions.named(m, event.session or "")
         if event.spec and (problem := _why_not_metered(session, event.spec)):
@@ -88,8 +86,7 @@ def set_budget(m: Moment, event: SetBudget) -> None:
             raise Refusal(lacks(window))
         if event.spec:
             _open(m, f"session:{session.id}", event.spec)
-        session.purse.budget = f"session:{session.id}" if event.spec else None
-        session.purse.budget_chosen = True
+        budgeting.assign(m, session, f"session:{session.id}" if event.spec else None, is_chosen=True)
         affected = [session]
     for session in affected:
         if session.stop and holds.REASONS[session.stop.reason].is_final == "always":
@@ -126,7 +123,7 @@ def size(m: Moment, session: Session) -> None:
             budget.account = budget.account or account.id
             window = standing.live(m, standing.windows(m, account)).get(budget.spec.window)
             if budget.limit is None and window:
-                budget.limit = max(0.0, LAST_POINT_PCT - window.used_pct)
+                budget.limit = max(0.0, FULL_PCT - window.used_pct)
                 m.effects.append(Changed())
 
 
@@ -152,9 +149,9 @@ def per_usd(m: Moment, budget: Budget, upper: bool = False) -> float:
 
 def note_dispatched(m: Moment, parent: Session, prefixes: tuple[str, ...]) -> None:
     """A `--bg` session may have begun to spend before its parent can name it."""
-    for child in heirs.dispatch(m, parent, prefixes):
+    for child in budgeting.dispatch(m, parent, prefixes):
         before = keys(m, child)
-        heirs.hand_down(m, parent, child)
+        budgeting.hand_down(m, parent, child)
         charge(m, child, Spend(child.feed.spent_usd, child.feed.load), but=before)
 
 
@@ -204,7 +201,7 @@ def _fits(m: Moment, budget: Budget, amount: float) -> bool:
 def obstacle(m: Moment, session: Session) -> Hold | None:
     """Why no request of this session can go, whatever it costs."""
     terms = session.caller.terms
-    if terms.faulty and not session.purse.budget_chosen:
+    if terms.faulty and not budgeting.of(m, session.id).is_chosen:
         return Hold("no_meter")
     if terms.pool and POOL + terms.pool not in m.state.budgets:
         return Hold("no_pool", budget=POOL + terms.pool)
@@ -226,7 +223,7 @@ def shortfall(m: Moment, session: Session, ticket: Ticket, known_usd: float) -> 
     """Why one more request does not fit in a budget, beside what is held back for each one in flight."""
     for key in keys(m, session):
         budget = m.state.budgets[key]
-        flying = [each for each in m.state.flying.values() if key in each.budgets and not each.is_overdue]
+        flying = [each for each in m.state.flying.values() if key in each.budgets]
         wanted = _held_back(m, budget, ticket, known_usd)
         if not flying and not _fits(m, budget, wanted):
             return Hold("budget", budget=key, request_usd=wanted / per_usd(m, budget, upper=True))
@@ -236,7 +233,7 @@ def shortfall(m: Moment, session: Session, ticket: Ticket, known_usd: float) -> 
         is_alike = any(not budget.requests or each.opening == ticket.opening for each in unpriced)
         held_back = sum(_held_back(m, budget, each, each.cold_usd) for each in flying) + is_alike * guess
         if flying and not _fits(m, budget, held_back + wanted):
-            return Hold("queue", budget=key)
+            return Hold(TURN, budget=key)
     return None
 
 
@@ -248,11 +245,3 @@ def close(m: Moment, hold: Hold) -> None:
     """A budget that has stopped a request stops all. But one session's cold cache does not close a pool."""
     if hold.request_usd is not None and hold.budget and (budget := m.state.budgets.get(hold.budget)):
         budget.stopped = not (hold.budget.startswith(POOL) and _fits(m, budget, next_request(m, budget)))
-
-
-def forget_old(m: Moment) -> None:
-    for key, budget in list(m.state.budgets.items()):
-        old = m.now - budget.used_at > FORGET_S and not key.startswith(POOL)
-        if old and all(each.purse.budget != key for each in m.state.sessions.values()):
-            del m.state.budgets[key]
-            m.effects.append(Changed())

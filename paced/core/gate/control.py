@@ -1,12 +1,13 @@
-"""What a person can do to the gate: prompt, hold, release, decline, and choose a priority."""
+"""What a person can do to the gate: prompt, hold, release, answer a question, and choose a priority."""
 
 from msgspec import Struct
 
 from paced.core import sessions
-from paced.core.events import MAIN, HoldByHand, Prompt, Release, SetPriority
-from paced.core.gate import advice, budgets, holds, requests, rules
+from paced.core.events import MAIN, Answer, HoldByHand, Prompt, Release, SetPriority
+from paced.core.gate import advice, budgets, holds, requests
 from paced.core.gate.advice import Advice
-from paced.core.gate.headroom import LEASED, Headroom
+from paced.core.gate.exceptions import LEASE_PASS, PLAN_PASS
+from paced.core.gate.headroom import Headroom
 from paced.core.outlook import line
 from paced.core.state import Hold, Moment, Session
 from paced.core.usage import accounts, standing
@@ -70,9 +71,12 @@ def release(m: Moment, event: Release) -> list[str]:
         session.orders.held_by_hand = False if m.state.hold_all and not everyone else None
         if not (event.session or sessions.is_present(m, session)):
             continue
-        if blocker and blocker.short_of == "credits" and blocker.window:  # only the config lets credits pay
-            continue
-        if event.spend or (event.session and grants == "a pass"):
+        if blocker and blocker.short_of == "credits":
+            # Only the config lets credits pay. But where no window is known to be full, a request may be tried.
+            if blocker.window or not event.session:
+                continue
+            session.orders.tries_at_grant = session.pause.grants
+        elif event.spend or (event.session and grants == "a pass"):
             _give_passes(m, session, blocker, event.spend)
         elif grants != "the order" and not (event.session and grants == "a retry"):
             continue
@@ -98,18 +102,28 @@ def _give_passes(m: Moment, session: Session, blocker: Hold | None, spend: bool)
         for name, room in rooms.items()
         if room.level_pct >= line.fixed_pct(m, claim, room.window) - NEAR_LINE_PCT
     ]
-    names = [line.PACE, LEASED, FIVE_HOUR, *near] if spend else []
+    names = [PLAN_PASS, LEASE_PASS, FIVE_HOUR, *near] if spend else []
     if blocker and (blocker.until_at is None or m.now < blocker.until_at):
         if blocker.short_of == "lease":
-            names += [LEASED]
-        elif blocker.short_of == "credits":
-            names += [rules.CREDITS]
+            names += [LEASE_PASS]
         elif blocker.reason == "pace":
-            names += [line.PACE]
+            names += [PLAN_PASS]
         elif blocker.window or blocker.reason == "reserve":
-            names += [line.PACE, blocker.window or FIVE_HOUR, *near]
+            names += [PLAN_PASS, blocker.window or FIVE_HOUR, *near]
     passes = {name: ends_at.get(name, ends_at[FIVE_HOUR]) for name in names}
     session.orders.passes = session.orders.passes | passes
+
+
+def answer(m: Moment, session: Session, event: Answer) -> None:
+    """The person's answer to `holds.question`. A yes to going on shows that they are back, and a no only waits on."""
+    hold = session.hold
+    if session.caller.terms.at_reserve == "ask" or not (hold and holds.question(session, hold)):
+        if event.is_yes:
+            release(m, Release(session.id))
+        elif hold:
+            holds.stop(m, session, hold)
+    elif event.is_yes:
+        prompt(m, session, Prompt(event.caller, by_person=True))
 
 
 def set_priority(m: Moment, event: SetPriority) -> None:

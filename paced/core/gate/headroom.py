@@ -14,7 +14,7 @@ from paced.core.events import NO_TOKENS
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
 from paced.core.state import Account, Hold, Lease, Moment, Part, Ticket
-from paced.core.usage import accounts, levels, pricing, rates, standing
+from paced.core.usage import accounts, levels, pricing, rates, service, standing
 from paced.core.windows import FIVE_HOUR, KINDS, Window, WindowName
 
 # In five-hour points, the least that a request counts for while it is out
@@ -24,11 +24,11 @@ HOOK_PCT = 0.5  # after a hook, which never learns what it cost
 
 USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
 STREAMED_TIMES = 2.5
-RATE_DEVIATIONS = 1.2
+# Estimates err together, as when a rate is wrong. So no more than half of the room is given out between readings.
+CAUTION = 2.0
 TAIL = 1.6  # the cushion, in rare overruns
 CUSHION_PCT, MOST_CUSHION_PCT = 2.7, 5.0  # its most with no overrun measured, and with any
 FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
-LEASED = "leased"  # the name of a pass to the room that is leased to others
 
 
 class Room(Struct, frozen=True):
@@ -56,8 +56,8 @@ class _Flights(Struct):
     count: int = 0
     hooks: int = 0
     expected: float = 0.0
+    margin: float = 0.0
     least: float = 0.0
-    variance: float = 0.0
 
 
 class Headroom:
@@ -66,16 +66,11 @@ class Headroom:
     def __init__(self, m: Moment, account: Account, alone: bool = False) -> None:
         self.m, self.account = m, account
         self.flying: list[Ticket] = []
-        self.is_blocked = False  # a request is queueing for room, and those behind it wait their turn
         self._per_s = STREAMED_TIMES * OUTPUT_TOKENS_PER_S * rates.factor(account.rates, "output")
-        self._doubts: dict[tuple[WindowName, str], float] = {}
         self._flights: defaultdict[str, _Flights] = defaultdict(_Flights)
         self._rooms: dict[Claim, list[Room]] = {}
         if not alone:
-            own = account.id
-            self.add(
-                [each for each in m.state.flying.values() if each.account == own and not each.is_overdue]
-            )
+            self.add([each for each in m.state.flying.values() if each.account == account.id])
 
     def add(self, tickets: list[Ticket]) -> None:
         """Count these as in flight. This runs over all of them at each request, so it makes no calls."""
@@ -84,8 +79,8 @@ class Headroom:
             flights, price = by_model[ticket.model], ticket.price
             flights.count += 1
             flights.expected += price.expected
+            flights.margin += price.margin
             flights.least += price.least
-            flights.variance += price.margin * price.margin
             if ticket.route == "hook":
                 flights.hooks += 1
             # A reply that is still streaming has grown all the while, and the longer it is, the more is to come.
@@ -115,7 +110,7 @@ class Headroom:
         if not self.flying:
             return 0.0
         known, unshown = self.account.rates, levels.unshown(self.account, name)
-        share, total_pct, variance = pricing.share(self.account, name), 0.0, 0.0
+        share, total_pct = pricing.share(self.account, name), 0.0
         new_pct = share * NEW_MODEL_PCT
         if name != FIVE_HOUR and name == accounts.shortest_name(self.account, self.m.now):
             new_pct *= math.exp(rates.WINDOW_SPREAD)  # no finer window guards it, or says how large it is
@@ -123,27 +118,17 @@ class Headroom:
             if KINDS[name].covers(model):
                 flights, landed = self._flights.get(model) or _Flights(), unshown.get(model, NO_TOKENS)
                 rate, landed_weight = rates.per_token(known, name, model), rates.weigh(known, landed)
-                caution = math.exp(RATE_DEVIATIONS * self._doubt(name, model))
                 guess_pct = new_pct * (flights.count - flights.hooks + landed.requests)
                 if model not in known.covariance and flights.count > flights.hooks:
                     guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * (flights.expected + landed_weight))
                 least_pct = share * HOOK_PCT * flights.hooks + guess_pct / (1 + known.shown.get(model, 0.0))
-                upper = max(caution * (flights.expected + landed_weight), flights.least + landed_weight)
+                upper = max(CAUTION * flights.expected + flights.margin, flights.least) + landed_weight
                 total_pct += max(least_pct, rate * upper) - rate * landed_weight
-                variance += rate**2 * flights.variance
-        return total_pct + math.sqrt(variance)
-
-    def _doubt(self, name: WindowName, model: str) -> float:
-        if (name, model) not in self._doubts:
-            usual = self.account.spending.requests.load.get(model, pricing.FIRST_WORK)
-            self._doubts[name, model] = rates.doubt(self.account.rates, name, {model: usual})
-        return self._doubts[name, model]
+        return total_pct
 
     def _leased_pct(self, lease: Lease, name: WindowName, claim: Claim) -> float:
         """A script's run gives back what it has not spent when it ends. A holder may yet start more."""
         known = self.m.state.sessions
-        if claim.session in known and sessions.may_cross(self.m, known[claim.session], LEASED):
-            return 0.0
         return lease.untaken * _agent_pct(self.account, lease, name) + sum(
             left_pct(self.account, lease, part, name)
             for part in lease.parts
@@ -194,9 +179,11 @@ class Headroom:
 
 
 def closure(m: Moment, account: Account) -> Hold | None:
-    """What holds all background work, however much is free: a hold by hand, or a window that the service calls full."""
+    """What holds all background work, however much is free: a hold by hand, credits, or a window that is called full."""
     if m.state.hold_all:
         return Hold("manual")
+    if not m.config.spend_credits and (bills := service.unexplained(m, account)):
+        return longest([service.hold_for(each) for each in bills])
     rejected = standing.rejected_until(m, account)
     return longest([Hold("limit", name, until_at=until_at) for name, until_at in rejected.items()])
 
@@ -217,4 +204,6 @@ def left_pct(account: Account, lease: Lease, part: Part, name: WindowName) -> fl
 
 
 def longest(holds: list[Hold]) -> Hold | None:
-    return max(holds, key=lambda hold: hold.until_at or 0.0, default=None)
+    return max(
+        holds, key=lambda hold: math.inf if hold.reason == "uncovered" else hold.until_at or 0.0, default=None
+    )

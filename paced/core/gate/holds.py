@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from paced.core import sessions
-from paced.core.effects import HoldBegan, HoldEnded, Reason, Stopped
+from paced.core.effects import TURN, HoldBegan, HoldEnded, Reason, Stopped
 from paced.core.state import Hold, Moment, Session
 from paced.core.usage import accounts
 from paced.core.windows import LENGTH_S
@@ -21,11 +21,12 @@ class Meaning(Struct, frozen=True):
 
 
 REASONS: dict[Reason, Meaning] = {
-    "queue": Meaning(False, "never", "nothing"),
+    TURN: Meaning(False, "never", "nothing"),
     "reserve": Meaning(True, "by terms", "a pass", stops_all_agents=True),
     "pace": Meaning(True, "by terms", "a pass", stops_all_agents=True),
     "limit": Meaning(True, "by terms", "a pass"),
     "retry": Meaning(False, "if long", "a retry"),
+    "uncovered": Meaning(False, "always", "a retry"),
     "manual": Meaning(False, "never", "the order"),
     "budget": Meaning(False, "always", "nothing"),
     "no_pool": Meaning(False, "always", "nothing"),
@@ -34,7 +35,7 @@ REASONS: dict[Reason, Meaning] = {
 
 
 def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
-    """Whether this hold ends the work instead of pausing it."""
+    """Whether this hold, which began at `since_at`, ends the work instead of pausing it."""
     when, terms = REASONS[hold.reason].is_final, session.caller.terms
     if when == "always" or hold is session.stop:
         return True
@@ -56,6 +57,19 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
         and session.caller.headless
         and m.now - since_at + left_s > sessions.max_wait_s(m, session)
     )
+
+
+def _needs_dialog(session: Session, hold: Hold) -> bool:
+    """In an editor or an app, nothing that is typed reaches a held turn. A dialog does."""
+    is_deaf = bool(session.caller.traits) and "interrupt" not in session.caller.traits
+    return is_deaf and not session.caller.headless and hold.reason in ("reserve", "pace", "manual")
+
+
+def question(session: Session, hold: Hold) -> Literal["reserve", "go on"] | None:
+    """What the session's person is asked about this hold: whether to spend the reserve, or to go on."""
+    if session.caller.terms.at_reserve == "ask" and session.caller.attended and hold.reason == "reserve":
+        return "reserve"
+    return "go on" if _needs_dialog(session, hold) else None
 
 
 def parks(session: Session, hold: Hold) -> bool:
@@ -98,7 +112,7 @@ def count_grant(m: Moment, session: Session) -> None:
 def note(m: Moment, session: Session, agent: str, hold: Hold | None) -> None:
     """Record what holds one agent now, and announce it if that changes what holds the session."""
     pause, before = session.pause, session.hold
-    if hold and hold.reason != "queue":
+    if hold and not hold.is_turn:
         pause.holds[agent] = hold
     else:
         pause.holds.pop(agent, None)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from paced.core import sessions
 from paced.core.effects import Changed
 from paced.core.events import Acquire, Load
-from paced.core.gate import headroom
+from paced.core.gate import exceptions, headroom
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
@@ -53,7 +53,7 @@ def acquire(m: Moment, event: Acquire, most: int) -> Grant:
         raise Refusal(f"{MAX_LEASES} leases are open, which is the limit; release some, or shorten --ttl")
     if not sessions.is_paced(m, event.caller):
         return Grant(event.agents, None, None, agent_pct)
-    closure, claim = headroom.closure(m, account), line.claim_of(m, event.caller)
+    closure, claim = headroom.closure(m, account), exceptions.claim_of(m, event.caller)
     free, more_at = (0, closure.until_at) if closure else free_agents(m, account, claim)
     granted = min(free, most)
     retry_at = more_at if granted < event.agents else None
@@ -103,10 +103,11 @@ def charge(m: Moment, session: Session, load: Load) -> None:
 
 
 def end(m: Moment, key: str) -> bool:
-    return m.state.leases.pop(key, None) is not None
+    lease = m.state.leases.pop(key, None)
+    return lease is not None and m.now < lease.expires_at
 
 
 def expire(m: Moment) -> None:
-    for key in [key for key, lease in m.state.leases.items() if m.now >= lease.expires_at]:
+    for key in [key for key, lease in m.state.leases.items() if m.state.believed_at >= lease.expires_at]:
         del m.state.leases[key]
         m.effects.append(Changed())

@@ -4,9 +4,8 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.events import BudgetSpec, Tier
-from paced.core.gate import budgets, holds
+from paced.core.gate import budgets, exceptions, holds
 from paced.core.gate.headroom import Headroom
-from paced.core.outlook import line
 from paced.core.state import Moment, Session
 from paced.core.usage import accounts, pricing
 from paced.core.windows import WindowName
@@ -36,13 +35,13 @@ def read(m: Moment, key: str, session: Session | None = None) -> BudgetReading:
     left = budget.limit and (0.0 if budget.stopped else max(0.0, budget.limit - spent - next_request))
     nearer, pauses = None, False
     if session and left is not None and (account := accounts.of_session(m, session)):
-        headroom, claim = Headroom(m, account, alone=True), line.claim_of(m, session.caller)
+        headroom, claim = Headroom(m, account, alone=True), exceptions.claim_of(m, session.caller)
         gated, least = sessions.is_gated(m, session), left
         for room in headroom.rooms(claim):
             name = room.window.name
             room_pct = room.free_alone_pct if gated else 100 - room.level_pct
             is_known = name == budget.spec.window or room_pct <= 1 or pricing.is_learned(account, name)
-            if sessions.may_cross(m, session, name) or not is_known:
+            if exceptions.is_free_of(m, session, name) or not is_known:
                 continue
             in_unit = budgets.per_usd(m, budget) / pricing.pct_per_usd(account, name)
             room_left = max(0.0, room_pct * (1.0 if name == budget.spec.window else in_unit) - next_request)

@@ -8,7 +8,7 @@ from paced.core import sessions
 from paced.core.config import Effort
 from paced.core.effects import Wake
 from paced.core.events import MAIN, Admit, Report, Withdraw, write_weight
-from paced.core.gate import advice, budgets, errands, holds, leases, queue, rules
+from paced.core.gate import advice, budgets, errands, holds, leases, probes, rules, turns
 from paced.core.gate.advice import Advice
 from paced.core.gate.headroom import Headroom
 from paced.core.outlook.line import Claim
@@ -26,8 +26,8 @@ OWN_MEMORY = 0.4  # how far one request moves an agent's mean
 class Admission(Struct, frozen=True):
     action: Literal["go", "wait", "stop"]
     hold: Hold | None = None
-    ask: bool = False  # put the question to the person
-    is_long: bool = False  # it has queued for long enough to be told why
+    question: Literal["reserve", "go on"] | None = None  # to put to the person
+    is_long: bool = False  # it has waited its turn for long enough to be told why
     check: bool = False  # send a check, and then ask again
     effort_cap: Effort | None = None
     advice: tuple[Advice, ...] = ()
@@ -48,7 +48,7 @@ def spend(m: Moment, session: Session, cost_usd: float | None, but: str | None =
 
 
 def will_report(m: Moment, session: Session, but: str | None = None) -> bool:
-    return session.route == "mod" and queue.is_flying(m, session, but)
+    return session.route == "mod" and turns.is_flying(m, session, but)
 
 
 def charge(m: Moment, session: Session, spent: Spend) -> None:
@@ -58,7 +58,7 @@ def charge(m: Moment, session: Session, spent: Spend) -> None:
 
 
 def ask(m: Moment, session: Session, event: Admit) -> None:
-    key = queue.key_of(session.id, event.agent)
+    key = turns.key_of(session.id, event.agent)
     ticket = m.state.flying.get(key) or m.state.waiting.get(key)
     is_new = ticket is None or ticket.request != event.request or (ticket.collected and event.route == "hook")
     spend(m, session, event.cost_usd, but=event.agent if is_new else None)
@@ -69,9 +69,9 @@ def ask(m: Moment, session: Session, event: Admit) -> None:
         if agent.model != event.model:
             agent.model, agent.last_at = event.model, None
         leases.join(m, session)
-        queue.enter(m, session, agent, event)
+        turns.enter(m, session, agent, event)
     elif ticket:
-        queue.hear_again(m, ticket)
+        turns.hear_again(m, ticket)
 
 
 def begin_work(m: Moment, session: Session, agent_id: str) -> None:
@@ -87,27 +87,26 @@ def note_busy(m: Moment, session: Session, is_busy: bool) -> None:
 
 
 def answer(m: Moment, session: Session, event: Admit) -> Admission:
-    key = queue.key_of(session.id, event.agent)
-    ticket, wants_check = queue.hear(m, key)
+    key = turns.key_of(session.id, event.agent)
+    ticket, wants_check = turns.hear(m, key)
     hold = ticket.hold
     if hold is None:
         begin_work(m, session, event.agent)
         said = advice.advise(m, session, event.agent) if event.route == "hook" else ()
         return Admission("go", effort_cap=m.config.effort_cap if ticket.budgets else None, advice=said)
     if ticket.is_final:
-        queue.drop(m, key)
+        turns.drop(m, key)
         return Admission("stop", hold)
-    asks = session.caller.terms.at_reserve == "ask" and session.caller.attended and hold.reason == "reserve"
-    return Admission("wait", hold, asks, ticket.is_long, wants_check)
+    return Admission("wait", hold, holds.question(session, hold), ticket.is_long, wants_check)
 
 
 def report(m: Moment, session: Session, event: Report) -> Receipt:
-    key, agent = queue.key_of(session.id, event.agent), sessions.agent(session, event.agent)
+    key, agent = turns.key_of(session.id, event.agent), sessions.agent(session, event.agent)
     if event.request and agent.reported == event.request:  # delivered twice: by socket, and by inbox
         return Receipt(retry=event.refused and agent.refusals > 0)
     agent.reported = event.request
     ticket = m.state.flying.get(key)
-    ticket = queue.drop(m, key) if ticket and ticket.request == event.request else None
+    ticket = turns.drop(m, key) if ticket and ticket.request == event.request else None
     was_on_credits = session.feed.on_credits
     read_before = errands.last_readings(m, ticket) if ticket else {}
     spent = intake.report(m, session, event, ticket)
@@ -117,6 +116,8 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
         _remember(m, session, event, ticket, spent)
     if ticket and (account := accounts.of_session(m, session)):
         errands.charge(account, ticket, spent.load, read_before)
+        if account.id != ticket.account and ticket.account in m.state.accounts:
+            probes.refund(m.state.accounts[ticket.account], ticket)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)
     if event.refused:
         return _refused(m, session, event)
@@ -128,14 +129,15 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
 def _refused(m: Moment, session: Session, event: Report) -> Receipt:
     """Send it again if waiting can cure it, and the wait is allowed. Otherwise Claude Code shows the refusal."""
     agent, account = session.agents[event.agent], accounts.of_session(m, session)
-    until_at, window = service.rejected_until_at(m, event.service), event.service and event.service.rejected
-    agent.refused_until_at = None if window else until_at
-    if account is None or (event.service and until_at is None):  # it is no usage limit
+    if account is None or (event.service and not event.service.is_refusal):  # it is no usage limit
         agent.refusals = 0
         return Receipt()
-    headroom = Headroom(m, account)
-    hold = Hold("limit", window or None, until_at=until_at) if until_at else None
-    hold = hold or rules.full(headroom, Claim(), headroom.rooms(Claim(), event.model)) or Hold("retry")
+    if event.service:
+        hold = service.limit(m, account, event.service, event.model) or Hold("uncovered")
+    else:
+        headroom = Headroom(m, account)
+        hold = rules.full(headroom, Claim(), headroom.rooms(Claim(), event.model)) or Hold("retry")
+    agent.refused_until_at = None if hold.window else hold.until_at
     # A main thread with a person is left to Claude Code's own auto-continue. Nor does a run keep one waiting.
     waiter = sessions.awaited_by(m, session) or session
     is_ours = event.agent != MAIN or waiter.caller.headless
@@ -176,11 +178,11 @@ def forget_refusals(session: Session) -> None:
 
 
 def withdraw(m: Moment, session: Session, event: Withdraw) -> None:
-    queue.drop(m, queue.key_of(session.id, event.agent))
+    turns.drop(m, turns.key_of(session.id, event.agent))
     spend(m, session, event.cost_usd)
     if event.done and session.route == "hook":
         sessions.agent(session, event.agent).done_at = m.now
-        m.effects.append(Wake(queue.key_of(session.id, MAIN)))
+        m.effects.append(Wake(turns.key_of(session.id, MAIN)))
     if agent := session.agents.get(event.agent):
         agent.busy = False
     if event.done and event.agent != MAIN:
@@ -189,8 +191,8 @@ def withdraw(m: Moment, session: Session, event: Withdraw) -> None:
 
 def abandon(m: Moment, session: Session) -> None:
     """The process behind its requests has gone."""
-    for key in queue.keys_of(m, session):
-        queue.drop(m, key)
+    for key in turns.keys_of(m, session):
+        turns.drop(m, key)
     for agent in session.agents.values():
         agent.busy = False
 

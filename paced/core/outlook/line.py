@@ -16,8 +16,6 @@ from paced.core.state import Account, Moment, Session
 from paced.core.usage import levels, person, standing
 from paced.core.windows import FIVE_HOUR, WEEKLY_WINDOWS, Window
 
-PACE = "pace"  # the name of a pass that leaves only the fixed line
-
 
 class Claim(Struct, frozen=True):
     """Whose line is meant."""
@@ -33,7 +31,7 @@ def claim_of(m: Moment, caller: Caller) -> Claim:
     """For a foreground caller this is the line of the background work that it would start."""
     session = m.state.sessions.get(caller.session or "")
     priority = sessions.priority(m, session) if session else caller.terms.priority
-    is_fixed = session is not None and (sessions.may_cross(m, session, PACE) or _is_left(m, session))
+    is_fixed = session is not None and _is_left(m, session)
     priority, terms = "idle" if priority == "idle" else "background", caller.terms
     return Claim(priority, terms.reserve_pct, is_fixed, caller.session, terms.until_at)
 
@@ -108,7 +106,7 @@ def daily_pct(m: Moment, account: Account, window: Window, claim: Claim, at: flo
     """The daily points that this claim will have had by that time."""
     if claim.priority != "background":
         return 0.0
-    saved_pct, next_at = person.saved(m, account.splits.get(window.name))
+    saved_pct, next_at = person.saved(m, account.weeks.get(window.name))
     return saved_pct + max(0.0, (at - next_at) // person.DAY_S + 1)
 
 
@@ -130,7 +128,7 @@ def _kept_until(m: Moment, account: Account, window: Window, claim: Claim) -> fl
 
 def _daily(m: Moment, account: Account, window: Window) -> tuple[float, float, float]:
     """The level that the daily points are counted from, those in hand, and when the next comes."""
-    saved_pct, next_at = person.saved(m, account.splits.get(window.name))
+    saved_pct, next_at = person.saved(m, account.weeks.get(window.name))
     return levels.level_pct(account, window.name, window.used_pct), saved_pct, next_at
 
 

@@ -37,7 +37,7 @@ Steps = tuple[tuple[float, float], ...]  # from each time on, the line; the firs
 
 def steps(account: Account, window: Window, is_idle: bool) -> Steps:
     """Idle work shares the background's line until there is a regular person to keep out of the way of."""
-    habit, split = account.habits.get(window.name) or Habit(), account.splits.get(window.name)
+    habit, split = account.habits.get(window.name) or Habit(), account.weeks.get(window.name)
     is_idle = is_idle and person.is_regular(account)
     return _steps(
         window.ends_at,

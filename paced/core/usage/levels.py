@@ -5,11 +5,10 @@ the level and teach the rates, and tokens carry the level on from there.
 """
 
 from paced.core.events import Load, Tokens
-from paced.core.state import Account, Level, Mark, Moment, Rates, Ticket
+from paced.core.state import Account, Level, Moment, Rates, SpendSoFar, Ticket
 from paced.core.usage import rates
-from paced.core.windows import KINDS, WindowName
+from paced.core.windows import GAP_S, KINDS, WindowName
 
-GAP_S = 600.0  # a rise across a longer silence may be anyone's
 LEAP_PCT = 3.0
 LONGEST_PCT = 10.0  # a stretch goes on until it can teach something, or is this long
 OUT_NOISE = 1.5  # how far one request's cost strays from the mean
@@ -33,16 +32,16 @@ def level_pct(account: Account, name: WindowName, standing_pct: float) -> float:
 
 
 def read(
-    m: Moment, account: Account, name: WindowName, used_pct: float, begun_at: float | None, mark: Mark
+    m: Moment, account: Account, name: WindowName, used_pct: float, begun_at: float | None, before: SpendSoFar
 ) -> float:
-    """Anchor on a reading whose request began at `mark`. Returns the points that local spend cannot explain."""
-    level, known = account.levels.setdefault(name, Level(load=mark.load)), account.rates
+    """Anchor on a reading whose request began at `before`. Returns the points that local spend cannot explain."""
+    level, known = account.levels.setdefault(name, Level(load=before.load)), account.rates
     if not float(used_pct).is_integer():
         level.step_pct = 0.1
     is_lower = used_pct < (level.read_pct or 0.0) and (begun_at or 0.0) < level.read_at
-    if is_lower or rates.since(level.load, mark.load):
+    if is_lower or rates.since(level.load, before.load):
         return 0.0  # a request that began later has already brought its reading
-    covered = rates.since(mark.load, level.load)
+    covered = rates.since(before.load, level.load)
     covered_pct, before_pct = rates.points(known, name, covered), level.read_pct
     # Just after the reading has risen, the truth is within one request of it. Otherwise it is within a step.
     has_risen = before_pct is not None and used_pct > before_pct
@@ -62,31 +61,31 @@ def read(
     unseen_pct: float | None = 0.0
     # A reading may or may not include its own request, so an outsized one neither starts nor ends a stretch.
     is_near = begun_at is not None and begun_at - level.read_at <= GAP_S
-    own_size = _mean_size(known, rates.since(account.spending.load, mark.load))
+    own_size = _mean_size(known, rates.since(account.spending.load, before.load))
     if level.base and is_near and used_pct < 100:
-        taught = rates.since(mark.load, level.base.load)
+        taught = rates.since(before.load, level.base.load)
         if not finer:
             is_explained = middle_pct - level.base_pct <= 2 * rates.points(known, name, taught) + 1
             rates.count_shown(known, covered if is_explained else taught, is_explained)
         is_outsized = own_size > OUTSIZED * (_mean_size(known, taught) or own_size)
-        unseen_pct = None if is_outsized else _teach(account, name, finer, mark, middle_pct, variance)
+        unseen_pct = None if is_outsized else _teach(account, name, finer, before, middle_pct, variance)
     elif before_pct is not None:
         unseen_pct = max(0.0, used_pct - before_pct - covered_pct)
     if unseen_pct is not None:
-        level.base, level.base_pct, level.base_variance = mark, middle_pct, variance
+        level.base, level.base_pct, level.base_variance = before, middle_pct, variance
         level.base_at = m.now
     if not is_near and own_size > OUTSIZED * (_mean_size(known, account.spending.requests.load) or own_size):
         level.base = None
 
     carried_pct = level.pct + rates.points(known, name, covered)
-    later_pct = rates.points(known, name, rates.since(account.spending.load, mark.load))
+    later_pct = rates.points(known, name, rates.since(account.spending.load, before.load))
     least_pct = used_pct
     if before_pct is not None:
         least_pct = max(used_pct - later_pct, min(used_pct, carried_pct + DRIFT_PCT))
     else:
         carried_pct = used_pct
     level.pct = min(max(carried_pct, least_pct), used_pct + level.step_pct)
-    level.load, level.read_pct, level.read_at = mark.load, used_pct, m.now
+    level.load, level.read_pct, level.read_at = before.load, used_pct, m.now
     return unseen_pct or 0.0
 
 
@@ -99,7 +98,7 @@ def _teach(
     account: Account,
     name: WindowName,
     finer: WindowName | None,
-    mark: Mark,
+    before: SpendSoFar,
     middle_pct: float,
     variance: float,
 ) -> float | None:
@@ -108,21 +107,21 @@ def _teach(
     assert level.base
     load = {
         model: tokens
-        for model, tokens in rates.since(mark.load, level.base.load).items()
+        for model, tokens in rates.since(before.load, level.base.load).items()
         if KINDS[name].covers(model)
     }
     rise_pct, expected_pct = middle_pct - level.base_pct, rates.points(account.rates, name, load)
     if expected_pct <= 0:
-        return rise_pct if rise_pct > LEAP_PCT + mark.flying else None
+        return rise_pct if rise_pct > LEAP_PCT + before.flying else None
     if max(rise_pct + level.step_pct / 2, expected_pct) < 1:
         return None
     # The provider may or may not have counted the requests that were out, so half of them are taken off.
-    count, widened = sum(each.requests for each in load.values()), (mark.flying - level.base.flying) / 2
+    count, widened = sum(each.requests for each in load.values()), (before.flying - level.base.flying) / 2
     own_pct = rise_pct * count / max(count / 2, count + widened)
     believed_pct = min(own_pct, MOST_GROWTH * expected_pct + 1)
     if rates.doubt(account.rates, name, load) < KNOWN_DOUBT:  # a rate that is too low would open the gate
         believed_pct = max(believed_pct, expected_pct / MOST_FALL)
-    out = max(0, mark.flying + level.base.flying - 1.5)
+    out = max(0, before.flying + level.base.flying - 1.5)
     out_noise = min(OUT_NOISE, account.spending.upper_ratio - 1)
     stray = min(1.0, (widened**2 + out * out_noise**2 + count * REQUEST_NOISE**2) / count**2)
     variance += level.base_variance
@@ -162,4 +161,5 @@ def restart(account: Account, name: WindowName, is_replaced: bool) -> None:
 
 
 def forget(account: Account, names: list[WindowName]) -> None:
-    account.levels = {name: level for name, level in account.levels.items() if name not in names}
+    for name in names:
+        account.levels.pop(name, None)

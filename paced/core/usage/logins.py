@@ -8,11 +8,13 @@ If a fresh reading then matches those, there were two logins after all, and the 
 import copy
 import math
 
+from msgspec.structs import replace
+
 from paced.core import sessions
 from paced.core.events import Readings
 from paced.core.state import Account, Moment, Session
-from paced.core.usage import accounts, levels
-from paced.core.usage.readings import WELL_BELOW_PCT
+from paced.core.usage import accounts
+from paced.core.usage.readings import WELL_BELOW_PCT, take_back
 from paced.core.windows import FIVE_HOUR, SEVEN_DAY, Reading, Window, WindowName, same_window
 
 MAX_DIRECTORIES = 64
@@ -28,7 +30,7 @@ def bind(m: Moment, session: Session, readings: Readings, begun_at: float | None
     known = [each for each in [before, *accounts.candidates(m, caller)] if each]
     if caller.account:  # a name of the user's is not given to an account whose figures are plainly another's
         known = [each for each in known if each.name or _distance(m, each.windows, readings) < LEAP_PCT]
-    later = (each for each in known if (begun_at or 0.0) >= each.former_at)
+    later = (each for each in known if (begun_at or 0.0) >= each.former.at)
     if both := next((each for each in later if fresh and _is_former(m, each, readings)), None):
         account = _split(m, both, session)
     else:
@@ -85,18 +87,19 @@ def _has_moved(m: Moment, account: Account, readings: Readings) -> bool:
     old, new = account.windows[SEVEN_DAY], readings[SEVEN_DAY]
     began_since = (new.resets_at or 0.0) - old.kind.length_s >= old.seen_at - 3600
     hours = _live(m, account.windows, {name: each for name, each in readings.items() if name == FIVE_HOUR})
-    hours_go_on = all(
-        _is_same(*pair) and abs(pair[0].used_pct - pair[1].used_pct) <= WELL_BELOW_PCT for pair in hours
-    )
-    is_alike = hours_go_on and (bool(hours) or abs(new.used_pct - old.used_pct) <= EMPTY_PCT)
+    # The five hours go on from where they were, and the week has risen by no more than they have.
+    risen_pct = max((each.used_pct - window.used_pct for window, each in hours), default=0.0)
+    hours_go_on = all(_is_same(*pair) for pair in hours) and risen_pct >= -WELL_BELOW_PCT
+    is_alike = abs(new.used_pct - old.used_pct) <= EMPTY_PCT + max(0.0, risen_pct) / 2
+    is_alike = hours_go_on and (is_alike or (bool(hours) and risen_pct <= WELL_BELOW_PCT))
     return began_since or new.used_pct <= EMPTY_PCT or is_alike
 
 
 def _is_former(m: Moment, account: Account, readings: Readings) -> bool:
-    pairs = _live(m, account.former, readings)
+    pairs = _live(m, account.former.windows, readings)
     fits = all(_is_same(old, new) and old.used_pct - 1 <= new.used_pct for old, new in pairs)
     now_off = _distance(m, account.windows, {old.name: new for old, new in pairs})
-    return bool(pairs) and fits and now_off > LEAP_PCT + _distance(m, account.former, readings)
+    return bool(pairs) and fits and now_off > LEAP_PCT + _distance(m, account.former.windows, readings)
 
 
 def _split(m: Moment, account: Account, returning: Session) -> Account:
@@ -104,12 +107,11 @@ def _split(m: Moment, account: Account, returning: Session) -> Account:
     other = accounts.create(m, returning.caller)
     other.name, other.label, other.directories = account.name, account.label, list(account.directories)
     other.active_at, other.rates = account.active_at, copy.deepcopy(account.rates)
-    other.windows = copy.deepcopy(account.windows)
+    other.clock = replace(account.clock)
     for session in m.state.sessions.values():
-        if session.account == account.id and (session.feed.read_at or -math.inf) >= account.former_at:
+        if session.account == account.id and (session.feed.read_at or -math.inf) >= account.former.at:
             sessions.put_on(session, other.id)
-    levels.forget(account, list(account.former))
-    account.windows, account.former = account.windows | account.former, {}
+    take_back(account, other)
     return account
 
 

@@ -9,9 +9,10 @@ import math
 
 from paced.core import sessions
 from paced.core.events import Load
-from paced.core.state import Account, Moment, Session, Split
-from paced.core.usage import rates
+from paced.core.state import Account, Moment, Session, WeekUse
+from paced.core.usage import points, rates
 from paced.core.usage.curve import Samples, step_pct
+from paced.core.usage.points import Rise
 from paced.core.windows import WEEK_S, WEEKLY_WINDOWS, Window, WindowName
 
 DAY_S = 86400
@@ -27,57 +28,44 @@ RECENT_S = 12 * 3600  # the time constant with which use stops being recent
 BUSY_S, SPEED_FROM_S, SPEED_MEMORY_S = 120.0, 1800.0, 7200.0
 
 
-def is_governed(m: Moment, session: Session) -> bool:
-    """A session with neither the mod nor the hooks shows no prompts, and cannot be held."""
-    return session.route is not None and sessions.priority(m, session) != "foreground"
-
-
-def charge(m: Moment, session: Session, account: Account, load: Load) -> None:
-    """Take in local spend, which the next rise of each weekly reading will settle."""
+def charge(m: Moment, session: Session, account: Account, load: Load) -> bool:
+    """Take in local spend. Returns whether it is the agents'."""
     is_background = session.route is not None and sessions.priority(m, session) == "background"
-    by_agent = is_governed(m, session) and not sessions.is_errand(session)
+    by_agent = sessions.is_governed(m, session) and not sessions.is_errand(session)
     if not by_agent:
         _see(m, account)
-    for name, split in account.splits.items():
+    for name, split in account.weeks.items():
         pct = rates.points(account.rates, name, load)
         if is_background:  # an errand too, or a loop of them would never run out of daily points
-            _draw(m, split, min(pct, UNREAD_PCT - split.unread_agents_pct * by_agent))
-        if not by_agent:
-            split.unread_own_pct += pct
-        elif pct:
-            split.unread_agents_pct += pct
+            _draw(m, split, min(pct, UNREAD_PCT - points.unread_agents_pct(account, name) * by_agent))
+        if by_agent and pct:
             _time(m, split, pct)
+    return by_agent
 
 
-def read(m: Moment, account: Account, window: Window) -> float:
-    """Share out the rise that a reading has just brought. Returns the person's part."""
+def read(m: Moment, account: Account, window: Window, rise: Rise, goes_on: bool) -> float:
+    """Take in a rise of a weekly window. Returns the person's part. With `goes_on`, a new window is the same week."""
     if window.name not in WEEKLY_WINDOWS:
         return 0.0
-    if window.name not in account.splits:  # whatever went before paced was there is taken for the person's
-        account.splits[window.name] = Split(window.key, window.used_pct, m.now)
+    if window.name not in account.weeks:  # whatever went before paced was there is taken for the person's
+        account.weeks[window.name] = WeekUse(window.key)
         account.person.used_at = account.person.used_at or m.now
-    split = account.splits[window.name]
-    if split.window_key != window.key or window.used_pct < split.read_pct:
-        _restart(split, window)
-    rise_pct, since_at = window.used_pct - split.read_pct, split.read_at
-    split.read_pct, split.read_at = window.used_pct, m.now
-    if rise_pct <= 0:
         return 0.0
-    local_pct = split.unread_agents_pct + split.unread_own_pct
-    doubt = rates.doubt(account.rates, window.name, account.spending.requests.load)
-    explained_pct = min(rise_pct, local_pct * max(2.0, math.exp(2 * doubt)))
-    agents_pct = explained_pct * split.unread_agents_pct / local_pct if local_pct else 0.0
-    if explained_pct < rise_pct and _has_unmetered_agents(m, account, since_at):
-        agents_pct, explained_pct = agents_pct + rise_pct - explained_pct, rise_pct
-    if _has_background(m, account, since_at):
-        _draw(m, split, agents_pct - min(UNREAD_PCT, split.unread_agents_pct))
-    split.unread_agents_pct = split.unread_own_pct = 0.0
-    split.stray_pct += rise_pct - explained_pct
-    if explained_pct < rise_pct and split.stray_pct >= STRAY_PCT:
+    split = account.weeks[window.name]
+    if (split.window_key != window.key and not goes_on) or window.dropped_at == m.now:
+        split.agents, split.stray_pct = [], 0.0
+    split.window_key = window.key
+    agents_pct, stray_pct = rise.agents_pct, rise.elsewhere_pct
+    own_pct = sum(rise.by_session_pct.values()) - agents_pct
+    if agents_pct and _has_background(m, account, rise.since_at):
+        is_metered = all(map(sessions.brings_readings, _granted_since(m, account, rise.since_at)))
+        _draw(m, split, agents_pct - UNREAD_PCT * is_metered)
+    split.stray_pct += stray_pct
+    if stray_pct and split.stray_pct >= STRAY_PCT:
         _see(m, account)
     # Use elsewhere may have come at any time in the gap.
-    gap = max(1e-9, (m.now - since_at) / RECENT_S)
-    recent_pct = explained_pct - agents_pct + (rise_pct - explained_pct) * -math.expm1(-gap) / gap
+    gap = max(1e-9, (m.now - rise.since_at) / RECENT_S)
+    recent_pct = own_pct + stray_pct * -math.expm1(-gap) / gap
     if recent_pct > 0:
         split.recent_pct = round(faded_pct(split.recent_pct, split.recent_at, m.now) + recent_pct, 2)
         split.recent_at = m.now
@@ -86,13 +74,7 @@ def read(m: Moment, account: Account, window: Window) -> float:
         if split.agents and split.agents[-1][0] // SAMPLE_S >= m.now // SAMPLE_S:
             split.agents.pop()
         split.agents.append((math.floor(m.now), total_pct))
-    return rise_pct - agents_pct
-
-
-def _restart(split: Split, window: Window) -> None:
-    """A new week starts from nothing. After a drop, what is left is taken for the person's."""
-    split.read_pct = 0.0 if split.window_key != window.key else window.used_pct
-    split.window_key, split.agents, split.stray_pct = window.key, [], 0.0
+    return own_pct + stray_pct
 
 
 def _granted_since(m: Moment, account: Account, at: float) -> list[Session]:
@@ -102,12 +84,8 @@ def _granted_since(m: Moment, account: Account, at: float) -> list[Session]:
         if (each.pause.granted_at or 0.0) >= at - BUSY_S
         and each.account in (None, account.id)
         and sessions.is_subscribed(each)
-        and is_governed(m, each)
+        and sessions.is_governed(m, each)
     ]
-
-
-def _has_unmetered_agents(m: Moment, account: Account, since_at: float) -> bool:
-    return any(not sessions.brings_readings(each) for each in _granted_since(m, account, since_at))
 
 
 def _has_background(m: Moment, account: Account, since_at: float) -> bool:
@@ -117,25 +95,25 @@ def _has_background(m: Moment, account: Account, since_at: float) -> bool:
 def _see(m: Moment, account: Account) -> None:
     person = account.person
     if not person.visits or m.older(person.used_at, AWAY_S):
-        kept = [at for at in person.visits[1 - MAX_VISITS :] if not m.older(at, VISITS_KEPT_S)]
+        kept = [at for at in person.visits[1 - MAX_VISITS :] if m.state.believed_at - at <= VISITS_KEPT_S]
         person.visits = (*kept, round(m.now))
     person.used_at = m.now
 
 
-def _draw(m: Moment, split: Split, pct: float) -> None:
+def _draw(m: Moment, split: WeekUse, pct: float) -> None:
     """Take points off the daily ones."""
     if pct > 0:
         saved_pct, next_at = saved(m, split)
         split.saved_pct, split.saved_at = max(0.0, saved_pct - pct), next_at - DAY_S
 
 
-def _time(m: Moment, split: Split, pct: float) -> None:
+def _time(m: Moment, split: WeekUse, pct: float) -> None:
     kept = 0.5 if split.busy_s > SPEED_MEMORY_S else 1.0
     split.busy_s = kept * split.busy_s + min(BUSY_S, abs(m.now - split.busy_at))
     split.busy_pct, split.busy_at = kept * split.busy_pct + pct, m.now
 
 
-def saved(m: Moment, split: Split | None) -> tuple[float, float]:
+def saved(m: Moment, split: WeekUse | None) -> tuple[float, float]:
     """The daily points that background work has in hand, and when it gets the next."""
     if split is None:
         return MOST_SAVED_PCT, m.now + DAY_S
@@ -152,7 +130,7 @@ def faded_pct(recent_pct: float, recent_at: float, at: float) -> float:
 
 def agents(account: Account | None, window: Window) -> Samples:
     """What agents have used of this window, over time."""
-    split = account.splits.get(window.name) if account else None
+    split = account.weeks.get(window.name) if account else None
     return split.agents if split and split.window_key == window.key else ()
 
 
@@ -162,7 +140,7 @@ def agents_used_pct(account: Account | None, window: Window, at: float = math.in
 
 def agents_pct_per_h(account: Account, name: WindowName) -> float | None:
     """How fast agents spend while they are let."""
-    split = account.splits.get(name)
+    split = account.weeks.get(name)
     return 3600 * split.busy_pct / split.busy_s if split and split.busy_s >= SPEED_FROM_S else None
 
 

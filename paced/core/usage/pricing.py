@@ -12,7 +12,7 @@ FIRST_OPENING = Tokens(output=300, written=15_000)
 FIRST_AGENT_PCT = 2.0  # five-hour points for an agent's whole life, until three have finished
 LEARNED_AGENTS = 3
 # Five-hour points for a request in flight, until its agent has shown that its own cost less.
-NEW_AGENT_PCT = 1.0
+NEW_AGENT_PCT = 1.5
 OWN_SHARE = 0.4  # of the estimate comes from the agent's own last requests, and the rest from the account's
 MEMORY = 100  # requests
 UPPER_QUANTILE = 0.96

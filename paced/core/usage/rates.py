@@ -34,9 +34,13 @@ def _guess(term: str) -> tuple[float, float]:
     return _GUESSES.get(term, (1.0, MODEL_SPREAD))
 
 
+def family(model: str) -> str:
+    return next((name for name in _FAMILIES if name in model), model)
+
+
 @functools.lru_cache(maxsize=256)
-def _family(model: str) -> str:
-    return _FAMILY + next((name for name in _FAMILIES if name in model), model)
+def _family_term(model: str) -> str:
+    return _FAMILY + family(model)
 
 
 def factor(rates: Rates, term: str) -> float:
@@ -60,7 +64,12 @@ def per_token(rates: Rates, window: WindowName, model: str) -> float:
     """The points of this window for one weighted token."""
     if not KINDS[window].covers(model):
         return 0.0
-    return factor(rates, PLAN) * factor(rates, window) * factor(rates, _family(model)) * factor(rates, model)
+    return (
+        factor(rates, PLAN)
+        * factor(rates, window)
+        * factor(rates, _family_term(model))
+        * factor(rates, model)
+    )
 
 
 def points(rates: Rates, window: WindowName, load: Load) -> float:
@@ -74,7 +83,7 @@ def _shares(rates: Rates, window: WindowName, load: Load) -> dict[str, float]:
     for model, tokens in load.items() if total_pct > 0 else ():
         rate = per_token(rates, window, model) / total_pct
         shares[model] = rate * weigh(rates, tokens)
-        shares[_family(model)] = shares.get(_family(model), 0.0) + shares[model]
+        shares[_family_term(model)] = shares.get(_family_term(model), 0.0) + shares[model]
         for kind in ("output", "written", "cached"):
             shares[kind] += rate * factor(rates, kind) * getattr(tokens, kind)
     return shares

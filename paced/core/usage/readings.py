@@ -11,10 +11,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from paced.core.effects import Sampled, WindowReset
-from paced.core.state import Account, Habit, Mark, Moment, Session
-from paced.core.usage import habit, levels, person
+from paced.core.state import Account, Habit, Moment, Session, SpendSoFar
+from paced.core.usage import habit, levels, person, points, service
 from paced.core.windows import (
-    KINDS,
+    GAP_S,
     LENGTH_S,
     SEVEN_DAY,
     SHARED_WINDOWS,
@@ -54,7 +54,7 @@ def merge(
     name: WindowName,
     reading: Reading,
     begun_at: float | None,
-    mark: Mark,
+    before: SpendSoFar,
 ) -> None:
     """Take in one current reading. `begun_at` is when its request began, or None if its age is unknown."""
     assert reading.resets_at is not None
@@ -63,22 +63,29 @@ def merge(
     window = _judge(m, account, name, reading, begun_at)
     if window is None:
         return
-    since_at, rise_pct = window.seen_at, max(0.0, reading.used_pct - window.used_pct)
+    since_at, rise_pct = old.seen_at if old else 0.0, max(0.0, reading.used_pct - window.used_pct)
+    if window is not old:  # a new window has risen from nothing
+        since_at, rise_pct = (
+            since_at and max(since_at, window.ends_at - window.kind.length_s),
+            window.used_pct,
+        )
     window.used_pct = max(window.used_pct, reading.used_pct)
     window.seen_at = m.now
     window.sample(m.now)
-    own_pct = person.read(m, account, window)
+    goes_on = old is not None and window is not old and old.is_live(m.now) and old.used_pct <= window.used_pct
+    if old and goes_on and name == SEVEN_DAY:  # the provider has only moved the week's reset
+        rise_pct -= old.used_pct
+    rise = points.read(m, account, name, rise_pct, since_at)
+    own_pct = person.read(m, account, window, rise, goes_on)
     if begun_at is not None:
         window.resets_at = window.ends_at = reading.resets_at
         window.doubts = 0
         habit.observe(account.habits.setdefault(name, Habit()), window, own_pct, since_at, m.now)
-    unseen_pct = levels.read(m, account, name, reading.used_pct, begun_at, mark)
-    if window is not old:  # whatever a window starts with was spent before paced saw it
-        rise_pct = unseen_pct = window.used_pct
+    levels.read(m, account, name, reading.used_pct, begun_at, before)
     m.effects.append(
         Sampled(
             m.now, account.id, name, window.key, reading.used_pct, window.used_pct, window.ends_at,
-            rise_pct, min(unseen_pct, rise_pct), session.id, session.feed.cost_usd,
+            rise_pct, session.id, session.feed.cost_usd, rise.by_session_pct,
         )
     )  # fmt: skip
 
@@ -119,11 +126,17 @@ def _judge(
     window.used_pct = reading.used_pct
     window.samples.clear()
     levels.restart(account, name, is_replaced=True)
+    points.restart(account, name)
     return window
 
 
 def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> Window:
     assert reading.resets_at is not None
+    # Only now is the last one surely over: a clock that leaps ahead can close a window too.
+    if old := account.windows.get(name):
+        habit.close(
+            account.habits.setdefault(name, Habit()), old, m.now, person.agents_used_pct(account, old)
+        )
     resets_at = reading.resets_at
     account.windows[name] = Window(name, reading.used_pct, resets_at, resets_at, m.now, int(resets_at))
     return account.windows[name]
@@ -132,32 +145,42 @@ def _start(m: Moment, account: Account, name: WindowName, reading: Reading) -> W
 def _end(m: Moment, account: Account, window: Window, cause: Literal["clock", "replaced"]) -> None:
     if cause == "replaced":
         _put_aside(m, account, window)
-    window.closed, agents_pct = True, person.agents_used_pct(account, window)
-    habit.close(account.habits.setdefault(window.name, Habit()), window, m.now, agents_pct)
+    window.closed = True
+    points.restart(account, window.name)
     levels.restart(account, window.name, is_replaced=cause == "replaced")
-    at = min(m.now, window.ends_at)
+    at = min(m.now, window.over_at)
     m.effects.append(WindowReset(at, account.id, window.name, cause, window.used_pct))
 
 
 def _put_aside(m: Moment, account: Account, window: Window) -> None:
-    kept = {name: each for name, each in account.former.items() if each.is_live(m.now)}
-    account.former_at = account.former_at if kept and m.now - account.former_at < levels.GAP_S else m.now
-    account.former = kept | {window.name: replace(window, samples=list(window.samples), doubts=0)}
+    former = account.former
+    kept = {name: each for name, each in former.windows.items() if each.is_live(m.now)}
+    former.at = former.at if kept and m.now - former.at < GAP_S else m.now
+    former.windows = kept | {window.name: replace(window, samples=list(window.samples), doubts=0)}
     if window.name == SEVEN_DAY:
         # Its models' weeks went with it, and only work on those models could show that.
-        account.rejections = {
-            name: each for name, each in account.rejections.items() if not KINDS[name].models
-        }
+        service.forget_model_weeks(account)
         for name in [
             name for name, each in account.windows.items() if each.kind.models and each.seen_at < m.now
         ]:
-            account.former[name] = account.windows.pop(name)
+            former.windows[name] = account.windows.pop(name)
             levels.restart(account, name, is_replaced=True)
 
 
+def take_back(account: Account, other: Account) -> None:
+    """There were two logins after all. The account gets its former windows back, and the other its present ones."""
+    other.windows.update(
+        {name: replace(each, samples=list(each.samples)) for name, each in account.windows.items()}
+    )
+    levels.forget(account, list(account.former.windows))
+    account.windows.update(account.former.windows)
+    account.former.windows = {}
+
+
 def shift(account: Account, by_s: float) -> None:
-    for window in (*account.windows.values(), *account.former.values()):
+    for window in (*account.windows.values(), *account.former.windows.values()):
         window.ends_at += by_s
+        window.seen_at += by_s
         window.resets_at = window.resets_at and window.resets_at + by_s
 
 
@@ -171,7 +194,7 @@ def close_ended(m: Moment, account: Account) -> None:
 
 def is_reported(account: Account, window: Window, now: float) -> bool:
     """False once readings have gone on without a window that has ended, as after a change of plan."""
-    return window.is_live(now) or account.active_at <= window.ends_at + levels.GAP_S
+    return window.is_live(now) or account.active_at <= window.ends_at + GAP_S
 
 
 def shortest(account: Account, now: float) -> Window | None:

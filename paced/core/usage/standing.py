@@ -49,9 +49,7 @@ def take_monitor(m: Moment, snapshot: Snapshot) -> None:
         if window.knows_reset(at) and not (old and (old.seen_at, old.used_pct) == (at, pct)):
             rise_pct = max(0.0, pct - old.used_pct) if old and old.key == window.key else pct
             m.effects.append(
-                Sampled(
-                    at, MONITOR, name, window.key, pct, pct, window.ends_at, rise_pct, rise_pct, None, None
-                )
+                Sampled(at, MONITOR, name, window.key, pct, pct, window.ends_at, rise_pct, None, None)
             )
 
 
@@ -62,7 +60,7 @@ def windows(m: Moment, account: Account | None, max_age_s: float = MAX_AGE_S) ->
         for name, window in (account.windows.items() if account else ())
         if account and readings.is_reported(account, window, m.now)
     }
-    for name, each in account.rejections.items() if account else ():
+    for name, each in account.billing.rejections.items() if account else ():
         if m.now < each.until_at and not KINDS[name].header:
             own[name] = Window(name, 100.0, each.until_at, each.until_at, each.at, int(each.until_at))
     monitor = m.state.monitor
@@ -82,7 +80,7 @@ def rejected_until(m: Moment, account: Account, model: str | None = None) -> dic
     """Until when the service has called each window full, of those that this model, or every model, draws on."""
     return {
         name: each.until_at
-        for name, each in account.rejections.items()
+        for name, each in account.billing.rejections.items()
         if m.now < each.until_at and KINDS[name].covers(model)
     }
 
@@ -97,7 +95,7 @@ def in_force(m: Moment, account: Account) -> list[Window]:
         if window and window.is_live(m.now):
             found.append(window)
         elif window and name in known and name in account.windows:
-            found.append(Window(name, 0.0, None, math.inf, window.ends_at, 0))
+            found.append(Window(name, 0.0, None, math.inf, min(m.now, window.over_at), 0))
     return found
 
 
@@ -123,7 +121,7 @@ def _outranks(m: Moment, theirs: Window, ours: Window) -> bool:
 
 def ends_at(window: Window, now: float) -> float:
     """When to stop believing a window, even one whose reset is unknown."""
-    return window.ends_at if window.knows_reset(now) else max(window.seen_at + MAX_AGE_S, now + 1)
+    return window.over_at if window.knows_reset(now) else max(window.seen_at + MAX_AGE_S, now + 1)
 
 
 def live(m: Moment, found: Windows) -> Windows:

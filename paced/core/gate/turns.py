@@ -1,25 +1,33 @@
 """Keeps the tickets of requests that are waiting or in flight, and decides which go next.
 
-Requests go in order of priority, then of what their session has spent in the shortest window. One whose prompt
-cache is about to expire goes first. Queued requests are judged again at each step. Held ones are judged when they
-ask, when their time is up, or when something happens that could free them, so thousands can be held at no cost.
+Requests go in order of priority. Among equals, one whose prompt cache is about to expire goes first. Then come those
+that have sat out a hold, the longest waiter first, and then the session that has spent least in the shortest window.
+
+Requests that wait for their turn are judged again at each step. Held ones are judged when they ask, when their time
+is up, or when something happens that could free them, so thousands can be held at no cost.
 """
+
+from msgspec.structs import replace
 
 from paced.core import sessions
 from paced.core.config import PRIORITIES
-from paced.core.effects import BudgetChanged, Changed, Wake
+from paced.core.effects import TURN, BudgetChanged, Changed, Wake
 from paced.core.events import MAIN, Admit, write_weight
-from paced.core.gate import budgets, checks, errands, holds, probes, rules
+from paced.core.gate import budgets, checks, exceptions, holds, probes, rules
 from paced.core.gate.headroom import Headroom, Room
+from paced.core.gate.view import Shortfall, View
 from paced.core.outlook import line
-from paced.core.state import Account, Agent, Hold, Mark, Moment, Price, Session, Ticket
-from paced.core.usage import accounts, intake, pricing, rates, standing
+from paced.core.outlook.line import Claim
+from paced.core.state import Agent, Hold, Moment, Price, Session, SpendSoFar, Ticket
+from paced.core.usage import accounts, intake, pricing, rates
 
 MAX_WAITERS = 20_000
 SILENT_S = 45.0  # a waiter asks again at least every 30 s
 UNCOLLECTED_S = 10.0
-OVERDUE_S = 55.0  # of silence from its session, unless the process is known to be alive
-FLYING_S = {"mod": 900.0, "hook": 60.0}  # a hook never reports
+FLYING_S = {
+    "mod": 900.0,
+    "hook": 60.0,
+}  # how long a request counts unless it is reported, which a hook never does
 COOLING_S = 60.0
 LONG_S = 9.0
 
@@ -47,7 +55,7 @@ def enter(m: Moment, session: Session, agent: Agent, event: Admit) -> None:
     if key not in state.waiting and len(state.waiting) >= MAX_WAITERS and sessions.is_gated(m, session):
         raise sessions.FullError(f"{MAX_WAITERS} requests are waiting, which is the limit")
     state.flying.pop(key, None)
-    state.queued.pop(key, None)
+    state.next_up.pop(key, None)
     account, tokens = accounts.of_session(m, session), event.context_tokens or agent.context_tokens
     usd_per_token = state.prices.get(event.model or "", rates.USD_PER_TOKEN)
     is_opening = agent.last_at is None and not tokens
@@ -74,6 +82,10 @@ def enter(m: Moment, session: Session, agent: Agent, event: Admit) -> None:
     )
 
 
+def is_silent(m: Moment, ticket: Ticket) -> bool:
+    return m.older(ticket.asked_at, SILENT_S)
+
+
 def hear_again(m: Moment, ticket: Ticket) -> None:
     ticket.asked_at = m.now
 
@@ -89,7 +101,7 @@ def hear(m: Moment, key: str) -> tuple[Ticket, bool]:
 
 
 def drop(m: Moment, key: str) -> Ticket | None:
-    m.state.queued.pop(key, None)
+    m.state.next_up.pop(key, None)
     if ticket := m.state.waiting.pop(key, None):
         holds.note(m, m.state.sessions[ticket.session], ticket.agent, None)
     return m.state.flying.pop(key, ticket)
@@ -100,111 +112,120 @@ def drop_flying(m: Moment, session: Session) -> None:
         m.state.flying.pop(key_of(session.id, agent), None)
 
 
-def schedule(m: Moment, keys: list[str], with_queue: bool) -> None:
-    """Judge these waiting requests and, if room may have come free, those in the queue."""
+def schedule(m: Moment, keys: list[str], may_have_room: bool) -> None:
+    """Judge these waiting requests and, if room may have come free, those that are next up."""
     state, now = m.state, m.now
     headrooms: dict[str, Headroom] = {}
     due = {key: ticket for key in keys if (ticket := state.waiting.get(key))}
     for ticket in due.values():
         _rank(m, ticket)
 
-    def place(ticket: Ticket) -> tuple[int, bool, float, float]:
-        return ticket.rank[0], not 0 <= ticket.cold_at - now < COOLING_S, ticket.rank[1], ticket.since_at
+    def place(ticket: Ticket) -> tuple[int, bool, bool, float, float]:
+        priority, spent_pct = ticket.rank
+        is_cooling = 0 <= ticket.cold_at - now < COOLING_S
+        return (
+            priority,
+            not is_cooling,
+            not ticket.was_held,
+            0.0 if ticket.was_held else spent_pct,
+            ticket.since_at,
+        )
 
-    judged = state.queued | due if with_queue else due
-    stuck: set[tuple[str | None, str | None]] = set()  # an account, or one of its budgets, with a queue
+    judged = state.next_up | due if may_have_room else due
+    stuck: set[tuple[str | None, str | None]] = (
+        set()
+    )  # an account, or one of its budgets, where a request waits
     for key in sorted(judged, key=lambda key: place(judged[key])):
         ticket = judged[key]
         if key not in due and ticket.hold and (ticket.account, ticket.hold.budget) in stuck:
             continue
         view = _view(m, ticket, headrooms)
-        if view.headroom and view.is_gated:
-            ahead = () if with_queue else state.queued.values()
-            view.headroom.is_blocked = (ticket.account, None) in stuck or any(
-                each.hold == rules.QUEUE
-                and each.account == ticket.account
+        if view.is_gated and (
+            (ticket.account, None) in stuck
+            or any(
+                each.hold
+                and each.hold.short_of == "room"
                 and each is not ticket
                 and place(each) <= place(ticket)
-                for each in ahead
+                for each in (() if may_have_room else state.next_up.values())
+                if each.account == ticket.account
             )
-        hold = _decide(ticket, view)
-        if m.older(ticket.asked_at, SILENT_S) and (hold is None or hold.reason == "queue"):
-            hold = Hold("queue", until_at=now + UNCOLLECTED_S)  # it may be dead, so it must ask for its turn
-        if hold is None:
-            _grant(key, ticket, view)
-        elif _keep(m, key, ticket, view.session, hold):
-            stuck.add((ticket.account, hold.budget))
-
-
-def _decide(ticket: Ticket, view: rules.View) -> Hold | None:
-    """The rules' answer, unless the request is an errand or a probe, or its session has a check to send first."""
-    m, session, hold = view.m, view.session, rules.judge(ticket, view)
-    ticket.errand_in = errands.crossed(ticket, view, hold) if hold else ()
-    if ticket.errand_in and errands.is_crowded(ticket, view):
-        return Hold("queue", until_at=m.now + rules.LOOK_AGAIN_S)
-    if ticket.errand_in or not view.headroom:
-        return None if ticket.errand_in else hold
-    if checks.is_due(ticket, view, hold):
-        checks.ask(m, session, view.headroom.account)
-        ticket.wants_check = True
-        m.effects.append(Wake(key_of(session.id, ticket.agent)))
-    if checks.is_pending(m, session) and (hold is None or holds.REASONS[hold.reason].ends_with_time):
-        return session.pause.holds.get(ticket.agent) or Hold("queue", until_at=m.now + rules.LOOK_AGAIN_S)
-    ticket.is_probe = hold is not None and probes.is_due(ticket, view, hold)
-    return None if ticket.is_probe else hold
+        ):
+            view = replace(view, is_behind=True)
+        ruling = rules.judge(view)
+        if is_silent(m, ticket) and (ruling.hold is None or ruling.hold.is_turn):
+            ruling = rules.Ruling(
+                Hold(TURN, until_at=now + UNCOLLECTED_S)
+            )  # it may be dead, so it must ask first
+        if ruling.wants_check and view.headroom:
+            checks.ask(m, view.session, view.headroom.account)
+            ticket.wants_check = True
+            m.effects.append(Wake(key))
+        if ruling.hold is None:
+            ticket.excused = ruling.excused
+            _grant(key, view)
+        elif _keep(m, key, ticket, view.session, ruling.hold):
+            stuck.add((ticket.account, ruling.hold.budget))
 
 
 def _rank(m: Moment, ticket: Ticket) -> None:
+    """Work that somebody is waiting for goes right after the foreground, whatever its priority."""
     session, spent_pct = m.state.sessions[ticket.session], 0.0
     if account := accounts.of_session(m, session):
         siblings_pct = ticket.siblings * pricing.request_pct(account, accounts.shortest_name(account, m.now))
         spent_pct = intake.window_pct(m, session, account) + siblings_pct
-    ticket.rank = (PRIORITIES.index(sessions.priority(m, session)), spent_pct)
+    place = PRIORITIES.index(sessions.priority(m, session))
+    is_awaited = sessions.is_errand(session) or exceptions.has_any_pass(m, session)
+    ticket.rank = (min(1, place) if is_awaited else 2 * place, spent_pct)
 
 
-def _view(m: Moment, ticket: Ticket, headrooms: dict[str, Headroom]) -> rules.View:
+def _view(m: Moment, ticket: Ticket, headrooms: dict[str, Headroom]) -> View:
     session = m.state.sessions[ticket.session]
     agent, claim = session.agents.get(ticket.agent) or Agent(), line.claim_of(m, session.caller)
     if not sessions.is_subscribed(session):
         ticket.account, ticket.price = None, Price(is_cold=m.now > ticket.cold_at)
-        return rules.View(m, session, agent, None, claim, False, [])
+        return View(m, session, agent, ticket, claim)
     account = accounts.ensure(m, session.caller)
     headroom = headrooms.get(account.id) or headrooms.setdefault(account.id, Headroom(m, account))
     ticket.account, ticket.price = account.id, pricing.estimate(m, account, agent, ticket)
-    rooms = headroom.rooms(claim, ticket.model)
-    may_bill = m.config.spend_credits and account.has_credits and _is_full(m, account, rooms, ticket)
-    needs = [
-        (room, headroom.need_pct(room, claim, ticket))
-        for room in rooms
-        if not (may_bill or sessions.may_cross(m, session, room.window.name))
-    ]
-    return rules.View(m, session, agent, headroom, claim, sessions.is_gated(m, session), needs, may_bill)
+    rooms, is_gated = headroom.rooms(claim, ticket.model), sessions.is_gated(m, session)
+    short = [each for room in rooms if is_gated for each in _shortfalls(headroom, room, claim, ticket)]
+    return View(m, session, agent, ticket, claim, headroom, is_gated, rooms, short)
 
 
-def _is_full(m: Moment, account: Account, rooms: list[Room], ticket: Ticket) -> bool:
-    rejected = standing.rejected_until(m, account, ticket.model)
-    return bool(rejected) or any(room.window.used_pct >= 100 for room in rooms)
+def _shortfalls(headroom: Headroom, room: Room, claim: Claim, ticket: Ticket) -> list[Shortfall]:
+    need_pct = headroom.need_pct(room, claim, ticket)
+    if need_pct <= room.free_pct:
+        return []
+    at_reserve = replace(room, line_pct=line.fixed_pct(headroom.m, claim, room.window))
+    found = [Shortfall("plan", room, claim, need_pct)] if room.line_pct < at_reserve.line_pct else []
+    if need_pct > at_reserve.free_pct:
+        found.append(Shortfall("reserve", at_reserve, replace(claim, is_fixed=True), need_pct))
+    return found
 
 
-def _grant(key: str, ticket: Ticket, view: rules.View) -> None:
-    m, session, headroom = view.m, view.session, view.headroom
+def _grant(key: str, view: View) -> None:
+    m, session, ticket, headroom = view.m, view.session, view.ticket, view.headroom
     drop(m, key)
     holds.count_grant(m, session)
     ticket.alone_at_grant = None if is_flying(m, session) else session.pause.grants
     ticket.hold, ticket.granted_at, ticket.session_usd = None, m.now, session.feed.cost_usd
     ticket.budgets = budgets.keys(m, session)
     m.state.flying[key] = ticket
-    if ticket.is_probe:
-        probes.count(ticket, view)
     if headroom:
+        probes.count(view)
+        if not sessions.brings_readings(session):
+            intake.assume_request(m, session, headroom.account)
         headroom.add([ticket])
-        ticket.mark = Mark(headroom.account.spending.load, len(headroom.flying))
+        ticket.spend_before = SpendSoFar(headroom.account.spending.load, len(headroom.flying))
     m.effects += [Wake(key), BudgetChanged()] if ticket.budgets else [Wake(key)]
 
 
 def _keep(m: Moment, key: str, ticket: Ticket, session: Session, hold: Hold) -> bool:
-    """Returns whether it is in the queue."""
-    ticket.is_final = is_final = holds.is_final(m, session, hold, ticket.since_at)
+    """Returns whether it is next up."""
+    ticket.held_at = None if hold.is_turn else ticket.held_at or m.now
+    ticket.was_held |= not hold.is_turn
+    ticket.is_final = is_final = holds.is_final(m, session, hold, ticket.held_at or m.now)
     if is_final:
         budgets.close(m, hold)
         holds.stop(m, session, hold)
@@ -212,11 +233,11 @@ def _keep(m: Moment, key: str, ticket: Ticket, session: Session, hold: Hold) -> 
         m.effects.append(Wake(key))
     ticket.hold = hold
     holds.note(m, session, ticket.agent, None if is_final else hold)
-    if hold.reason == "queue" and hold.until_at is None:
-        m.state.queued[key] = ticket
+    if hold.is_turn and hold.until_at is None:
+        m.state.next_up[key] = ticket
     else:
-        m.state.queued.pop(key, None)
-    return key in m.state.queued
+        m.state.next_up.pop(key, None)
+    return key in m.state.next_up
 
 
 def sweep(m: Moment, is_tick: bool) -> list[str]:
@@ -226,8 +247,6 @@ def sweep(m: Moment, is_tick: bool) -> list[str]:
         if m.older(ticket.granted_at, FLYING_S[ticket.route] if ticket.collected else UNCOLLECTED_S):
             del state.flying[key]
             m.effects.append(Changed())
-        session = state.sessions[ticket.session]
-        ticket.is_overdue = not session.alive and m.older(session.seen_at, OVERDUE_S)
     # Polls are not saved, and none is heard during an outage or a suspend, so silence counts only between ticks.
     was_deaf = m.older(state.ticked_at, SILENT_S / 1.5)
     state.ticked_at = m.now if is_tick else state.ticked_at
@@ -236,12 +255,12 @@ def sweep(m: Moment, is_tick: bool) -> list[str]:
         hold = ticket.hold
         if was_deaf and is_tick:
             ticket.asked_at = m.now
-        elif not was_deaf and m.older(ticket.asked_at, SILENT_S):
+        elif not was_deaf and is_silent(m, ticket):
             drop(m, key)
             m.effects.append(Wake(key))
         if hold and hold.until_at and hold.until_at <= m.now:
             due.append(key)
-        if hold and hold.reason == "queue" and not ticket.is_long and m.older(ticket.since_at, LONG_S):
+        if hold and hold.is_turn and not ticket.is_long and m.older(ticket.since_at, LONG_S):
             ticket.is_long = True
             m.effects.append(Wake(key))
     return due

@@ -13,9 +13,10 @@ from benchmarks import history
 from benchmarks.installed import call, installed
 from benchmarks.scratch import status_payload
 from benchmarks.timing import Command, race
+from paced.core.jobs.record import Cost, Job, Orders, Spend, Switches, Talk, Why
 from paced.history import writer
 from paced.store import job_db
-from paced.store.job_record import Job, Spend, Switches
+from paced.store.job_recipe import Recipe, Shell
 
 ROUNDS = 15
 SCALE = 10
@@ -85,22 +86,19 @@ def _add_jobs(now):
         jobs.save_switches(Switches(paused=True))  # so that nothing is started
         for number in range(ended + WAITING_JOBS):
             at = now - max(0, ended - number) * history.DAY / JOBS_A_DAY
-            job = Job(
-                id=f"{number:08x}", state="waiting", queued=True, name=f"Fix the flaky test number {number}"
+            name, orders = (
+                f"Fix the flaky test number {number}",
+                Orders(folder="/", terms={"PACED_PRIORITY": "idle"}),
             )
-            job.folder, job.terms, job.added_at, job.changed_at = (
-                "/",
-                {"PACED_PRIORITY": "idle"},
-                at - 600,
-                at,
-            )
+            job = Job(id=f"{number:08x}", state="waiting", queued=True, name=name, orders=orders)
+            job.added_at, job.changed_at = at - 600, at
             if number < ended:
-                job.state, job.cause = ("done", None) if dice.random() < 0.95 else ("failed", "error")
-                job.session, job.started_at, job.worked_s = f"{number:08x}-{'1' * 27}", at - 500, 500
-                job.spend, job.last_message = (
-                    Spend(dice.uniform(0.2, 3), 2.0, 0.3),
-                    "The test is fixed. " * 10,
+                job.state, job.why = ("done", None) if dice.random() < 0.95 else ("failed", Why("error"))
+                session, spend = f"{number:08x}-{'1' * 27}", Spend(dice.uniform(0.2, 3), 2.0, 0.3)
+                job.started_at, job.result.last_message = at - 500, "The test is fixed. " * 10
+                job.talk, job.cost = (
+                    Talk(session=session, sessions=[session]),
+                    Cost(worked_s=500, spend=spend),
                 )
-                job.sessions, job.counted = [job.session], {job.session: job.spend}
-            jobs.save(job)
-            jobs.save_command(job.id, ["claude", "-p", job.name])
+                job.cost.counted = {session: spend}
+            jobs.add([(job, Recipe(["claude", "-p", name], Shell("salt", {}, {})))])

@@ -23,11 +23,11 @@ class Scratch:
 
 
 @contextlib.contextmanager
-def daemon():
+def daemon(python=sys.executable):
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
         env = {"HOME": home, "PACED_HOME": f"{home}/state", "COLUMNS": "140", "LANG": "C.UTF-8"}
         launcher.write(Path(home, "paced-client"))
-        argv = [sys.executable, "-I", "-m", "paced", "serve"]
+        argv = [python, "-I", "-m", "paced", "serve"]
         with subprocess.Popen(argv, env=env, stderr=subprocess.DEVNULL) as process:
             try:
                 while not _is_listening(f"{home}/state/paced.sock"):

@@ -341,6 +341,7 @@ class NextJob(Struct):
     fit: int | None
     week_ends_at: float | None
     last_starts_at: float | None
+    fit_tonight: int | None = None
 
 
 class Notice(Struct):

@@ -21,6 +21,11 @@ def test_the_mods_answer_types_are_what_the_method_table_gives():
     assert written == runpy.run_path(ROOT / "docs/make_api.py")["render_answers"]()
 
 
+def test_the_diagram_of_a_jobs_life_is_what_the_table_of_transitions_gives():
+    drawn = runpy.run_path(ROOT / "docs/make_life.py")["render"]()
+    assert (ROOT / "docs/architecture.md").read_text() == drawn and "verify --> work" in drawn
+
+
 def test_the_readmes_demo_is_real_output():
     done = subprocess.run(
         [sys.executable, "-m", "paced", "simulate", "--weeks", "4"],

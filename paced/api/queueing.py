@@ -4,10 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from paced import times
 from paced.api.call import Call, Name, Params
-from paced.core import events as ev
-from paced.core.effects import JobNews, Returned
-from paced.core.jobs import State, starts
+from paced.api.planning import MORNING
+from paced.core.effects import Returned
+from paced.core.jobs import news, starts
+from paced.core.jobs.record import JobState
 from paced.shapes import HoldView, NextJob, Told
 from paced.words import jobs as job_text
 from paced.words.text import printable
@@ -21,7 +23,7 @@ class NextJobParams(Params):
 
 class JobParams(Params):
     job: Name
-    state: State
+    state: JobState
     name: Annotated[Text | None, Meta(description="For the notice. It is not stored.")] = None
     why: Text | None = None
     session: Name | None = None
@@ -34,23 +36,28 @@ class JobParams(Params):
 def next_job(call: Call, params: NextJobParams) -> NextJob:
     """Whether a queued job may start now, under the terms in `env`, and how the rest of the backlog should go."""
     planner = starts.Planner(call.m, call.identify(params)[0], params.backlog)
-    turn, outlook = planner.turn(), planner.outlook()
+    morning_at = times.coming(MORNING, call.m.now, times.zone(params.env.get("TZ")))
+    turn, outlook = planner.turn(), planner.outlook(morning_at)
     found = turn.hold
     hold = HoldView(found.reason, found.window, found.until_at, job_text.no_room(found)) if found else None
     return NextJob(
-        turn.may_start, turn.at_once, hold, outlook.fit, outlook.week_ends_at, outlook.last_starts_at
+        turn.may_start,
+        turn.at_once,
+        hold,
+        outlook.fit,
+        outlook.week_ends_at,
+        outlook.last_starts_at,
+        outlook.fit_tonight,
     )
 
 
 def job(call: Call, params: JobParams) -> Told:
     """A job has changed its state."""
-    if params.has_left:
-        call.apply(ev.JobChanged(params.state, params.session))
-    text = job_text.notice(params.name or params.job, params.state, params.why)
-    call.m.effects.append(JobNews(call.m.now, params.job, params.state, printable(text), params.session))
-    if params.paused_for:
-        text = job_text.paused(params.paused_for)
-        call.m.effects.append(JobNews(call.m.now, params.job, "paused", printable(text), None))
+    text = printable(job_text.notice(params.name or params.job, params.state, params.why))
+    paused = printable(job_text.paused(params.paused_for)) if params.paused_for else None
+    news.hear(
+        call.m, call.apply, news.News(params.job, params.state, params.session, params.has_left, text, paused)
+    )
     return Told()
 
 

@@ -199,7 +199,7 @@ def _jobs(queue: Queue, width: int, room: int | None) -> list[Text]:
             job.id,
             job.name,
             (state_name(job.state), _JOB_STATES[job.state]),
-            queue_text.note(job, queue.now, zone),
+            ": ".join(dict.fromkeys(filter(None, [queue_text.note(job, queue.now, zone), job.why]))),
         ]
         for job in jobs[: MAX_JOB_ROWS if room is None else max(0, min(MAX_JOB_ROWS, room - 2))]
     ]

@@ -26,6 +26,10 @@ _PLAIN = """
     -p --print --model --fallback-model --effort --permission-mode --dangerously-skip-permissions --verbose
     --output-format --max-turns --max-budget-usd
 """.split()  # noqa: SIM905
+_JOINING = ("-c", "--continue", "-r", "--resume", "--from-pr", "--teleport")
+_PATHS = """
+    --settings --mcp-config --add-dir --plugin-dir --agents --system-prompt-file --append-system-prompt-file
+""".split()  # noqa: SIM905
 _STARTING_NO_SESSION = """
     accept-program attach auth auto-mode daemon doctor gateway import install kill logs mcp plugin plugins
     purge respawn rm setup-token stop ultrareview update upgrade
@@ -81,6 +85,11 @@ class Arguments:
         return self.has("--bg", "--background")
 
     @property
+    def joins(self) -> bool:
+        """Whether it takes up a conversation that is there already."""
+        return self.has(*_JOINING)
+
+    @property
     def prompt(self) -> str | None:
         for first, *rest in self.groups:
             if first == "--" or not first.startswith("-"):
@@ -111,7 +120,34 @@ class Arguments:
         return [value for group in found for value in (*group[0].split("=", 1)[1:], *group[1:])]
 
     def without(self, *options: str) -> "Arguments":
-        return Arguments(tuple(group for group in self.groups if not _is(group, options)))
+        kept = []
+        for group in self.groups:
+            names = _names(group[0])
+            if len(names) > 1 and (rest := [name[1] for name in names if name not in options]):
+                kept.append((f"-{''.join(rest)}", *group[1:]))
+            elif not _is(group, options):
+                kept.append(group)
+        return Arguments(tuple(kept))
+
+    def anchored(self, folder: str) -> "Arguments":
+        """With the files and folders that its options name spelt out, so that it can run in another folder."""
+
+        def anchor(value: str) -> str:
+            path = os.path.normpath(os.path.join(folder, value))
+            return path if value and os.path.exists(path) else value
+
+        def of(group: Group) -> Group:
+            name, is_joined, value = group[0].partition("=")
+            return (name, *map(anchor, [value] if is_joined else group[1:])) if name in _PATHS else group
+
+        return Arguments(tuple(map(of, self.groups)))
+
+    def telling(self, text: str) -> "Arguments":
+        """With this after its own addition to the system prompt. Claude Code reads only the last such option."""
+        option = "--append-system-prompt"
+        return Arguments(
+            ((option, "\n\n".join([*self.values(option)[-1:], text])), *self.without(option).groups)
+        )
 
     def resuming(self, session: str, prompt: str) -> list[str]:
         """The same options, for a new prompt in that session."""

@@ -14,9 +14,11 @@ import msgspec
 
 from paced_client import paths
 
-_EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _SUBJECTS = ("command", "file_path", "url", "query", "pattern", "description")
 _LOGIN_ERRORS = ("authentication_failed", "oauth_org_not_allowed")
+_PASSING_ERRORS = ("server_error", "overloaded")  # overload, server and connection errors
+_DELEGATING_TOOLS = ("Agent", "Task", "Workflow")
 _BY_RULE = ("permission-rule", "automode-")  # the other kinds of denial include calls that a crash cut short
 _DISABLED = b"is disabled for this session"
 _NO_MODEL = (None, "<synthetic>")
@@ -66,6 +68,8 @@ class _Row(msgspec.Struct, rename="camel"):
     is_meta: bool = False
     model_usage: dict[str, _Cost] | None = None
     tool_denial_kind: str | None = None
+    api_error: str | None = None
+    api_error_is_transient: bool = False
 
 
 _decode = msgspec.json.Decoder(_Row).decode
@@ -79,6 +83,21 @@ def find(prefix: str, claude_dir: str | None = None) -> dict[str, Path]:
     """The transcripts of the sessions whose id starts so, by id."""
     found = _projects(claude_dir).glob(f"*/{glob.escape(prefix)}*.jsonl")
     return {path.stem: path for path in sorted(found, key=lambda path: path.stat().st_mtime)}
+
+
+def of_session(session: str | None, claude_dir: str | None = None) -> Path | None:
+    return find(session, claude_dir).get(session) if session else None
+
+
+def latest_in(folder: str) -> str | None:
+    """The session that `claude --continue` would take up in this folder now."""
+    # Claude Code shortens a long folder's name, and adds a hash to it.
+    name = re.sub(r"[^a-zA-Z0-9]", "-", folder)
+    found = _projects(None).glob(f"{name}/*.jsonl" if len(name) <= 200 else f"{name[:200]}*/*.jsonl")
+    newest_first = sorted(found, key=lambda path: -path.stat().st_mtime)
+    return next(
+        (path.stem for path in newest_first if first_prompt(path) and directory(path) == folder), None
+    )
 
 
 def directory(path: Path) -> str | None:
@@ -114,9 +133,13 @@ class Conversation:
 
     prompted: bool = False
     replied: bool = False
+    ended_turn: bool = False
     finished: bool = False  # the model ended its turn, and no subagent can have been at work
+    runs_tool: bool = False  # some agent has called a tool, and has no result yet
     last_message: str | None = None
     error: str | None = None  # of the last request, in Claude Code's word
+    error_detail: str | None = None  # a finer word, if it has one
+    is_passing: bool = False  # that error is the service's, and is likely to pass
     wrote: bool = False
     denied: Counter[str] = field(default_factory=Counter)  # by tool
 
@@ -137,14 +160,17 @@ def read(path: Path, since_at: float = 0.0) -> Conversation:
         assert row.message
         found.prompted = found.prompted or row.type == "user"
         found.replied = found.replied or _is_reply(row)
-        found.finished = _is_reply(row) and row.message.stop_reason == "end_turn"
+        found.ended_turn = _is_reply(row) and row.message.stop_reason == "end_turn"
         if row.type == "assistant":
             found.error = row.error if isinstance(row.error, str) else None
+            found.error_detail = row.api_error
+            found.is_passing = found.error in _PASSING_ERRORS or row.api_error_is_transient
             if _is_reply(row) or found.error:
                 found.last_message = row.message.text or found.last_message
     subagents = _subagents(path)
     # paced's own stop is worded as a last reply.
-    found.finished = found.finished and not (subagents or (found.last_message or "").startswith("[paced]"))
+    found.ended_turn = found.ended_turn and not (found.last_message or "").startswith("[paced]")
+    found.finished = found.ended_turn and not subagents
     for each in (path, *subagents):
         _judge_tools(found, rows(each))
     return found
@@ -157,19 +183,25 @@ def _judge_tools(found: Conversation, rows: Iterator[_Row]) -> None:
     by_rule: Counter[str] = Counter()
     for row in rows:
         for block in row.message.blocks if row.message else ():
-            tool = names.get(block.tool_use_id, "a tool")
+            tool = names.pop(block.tool_use_id, "a tool")
             if block.type == "tool_use":
                 names[block.id] = block.name
             elif block.type != "tool_result":
                 continue
             elif not block.is_error:
-                found.wrote = found.wrote or tool in _EDITING_TOOLS
+                found.wrote = found.wrote or tool in EDITING_TOOLS
                 del by_rule[tool]
             elif row.tool_denial_kind == "user-rejected":
                 found.denied[tool] += 1
             elif (row.tool_denial_kind or "").startswith(_BY_RULE) or _DISABLED in bytes(block.content):
                 by_rule[tool] += 1
     found.denied += by_rule
+    found.runs_tool = found.runs_tool or any(name not in _DELEGATING_TOOLS for name in names.values())
+
+
+def size_bytes(path: Path) -> int:
+    """With its subagents'. It grows whenever any agent does something."""
+    return sum(each.stat().st_size for each in (path, *_subagents(path)))
 
 
 def progress(path: Path, from_bytes: int) -> tuple[list[str], int]:

@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "Govern one command, such as `claude -p ...`.",
     "queue": "Queue jobs to run when there is quota to spare, and list them.",
     "report": "Show what each job did and cost since you were last here.",
+    "review": "Go through the jobs that need you, and merge those that are ready.",
     "hold": "Hold one session, or all, at its next request.",
     "release": "Lift the hold on one session, or undo `paced hold` for all.",
     "budget": "Set, show or remove a budget.",

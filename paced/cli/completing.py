@@ -26,7 +26,7 @@ def _completer(
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
         from click.shell_completion import CompletionItem
 
-        from paced.store.job_record import JobError
+        from paced.core.jobs.record import JobError
 
         # The command itself will say what is wrong.
         with contextlib.suppress(OSError, api.PacedError, JobError):

@@ -5,11 +5,14 @@ import re
 import sys
 
 from paced import cli
+from paced.words.text import printable
 
 COLUMNS = "100"
-_SUBCOMMANDS = ("logs", "retry", "first", "cancel", "rm", "pause", "resume")
+_SUBCOMMANDS = ("logs", "show", "diff", "retry", "first", "cancel", "discard", "rm", "pause", "resume")
+_IN_A_TERMINAL = ("merge", "open")  # these take long, or need the keyboard
 _OPTION = re.compile(
-    r"""--worktree(?:\s+|$)|(--(?:from|name|priority|reserve|budget|pool|after|model|effort|permission-mode))"""
+    r"(--(?:worktree|here|in-order|dry-run))(?:\s+|$)"
+    r"|(--(?:from|name|priority|reserve|budget|pool|after|at|every|timeout|setup|verify|model|effort|permission-mode))"
     r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))\s*"""
 )
 _CLAUDES = ("--model", "--effort", "--permission-mode")
@@ -29,17 +32,21 @@ def command_line(typed: str) -> list[str]:
     # `retry the failed upload` is a task. `retry upload` and `retry 3f9a --fresh` are not.
     if words[0] in _SUBCOMMANDS and (len(words) <= 2 or _is_id_or_option(words[1])):
         return ["queue", *(word for word in words if word not in ("-f", "--follow"))]
-    rest = re.sub(r"^add\s+(?=--\w)", "", rest)
+    if words[0] == "reply" and _is_id_or_option(words[1]):
+        return ["queue", *rest.strip().split(maxsplit=2)]
+    if words[0] in _IN_A_TERMINAL and (len(words) == 2 or _is_id_or_option(words[1])):
+        sys.exit(f"Give that in a terminal: paced queue {printable(rest)}")
+    rest = re.sub(r"^add\s+(?=--\w|-p\s)", "", rest)
     ours: list[str] = []
     claudes: list[str] = []
     while option := _OPTION.match(rest):
-        given = [each for each in option.groups() if each is not None] or ["--worktree"]
+        given = [each for each in option.groups() if each is not None]
         (claudes if given[0] in _CLAUDES else ours).extend(given)
         rest = rest[option.end() :]
     if rest.startswith("--"):  # click then names the option that it does not know
         return ["queue", "add", *ours, rest.split()[0]]
-    task = ["--", rest.strip()] if rest.strip() else []
-    return ["queue", "add", *ours, "--", "claude", "-p", *claudes, *task]
+    task = re.sub(r"^-p\s+", "", rest).strip()
+    return ["queue", "add", *ours, *["-p", task] * bool(task), *["--"] * bool(claudes), *claudes]
 
 
 def _is_id_or_option(word: str) -> bool:

@@ -113,6 +113,7 @@ def _until(text: str) -> str:
     callback=checked_by(times.duration_s),
     help="How long after a reset a job leaves the session to go on by itself.  [default: 2m]",
 )
+@term_options.timeout_option
 @click.option("--cancel", metavar="JOB", shell_complete=completing.jobs, help="End a job.")
 @json_option
 @click.argument(
@@ -159,19 +160,20 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
 
 
 def _detach(job_id: str, words: list[str], terms: launch.Terms, options: dict[str, Any]) -> None:
+    from paced.core.jobs.record import TIMEOUT_S, Orders
     from paced.jobs import detached, listing
-    from paced.store.job_record import Job
     from paced.words import queue as queue_text
 
     session, most, handoff = options["session"], options["max_resumes"], options["handoff"]
-    job = Job(
-        id=job_id,
-        state="running",
+    orders = Orders(
+        terms=terms,
         max_resumes=(DETACH_RESUMES if session is None else 1) if most is None else most,
         grace_s=times.duration_s(options["grace"]) if options["grace"] else runs.GRACE_S,
         handoff=handoff and str(handoff),
+        timeout_s=times.duration_s(options["timeout"]) if options["timeout"] else TIMEOUT_S,
     )
-    view = listing.view(detached.start(job, words, terms, session))
+    job = detached.start(job_id, words, orders, session)
+    view = listing.view(job)
     if options["as_json"]:
         click.echo(json.dumps(msgspec.to_builtins(view)))
     else:
@@ -191,7 +193,9 @@ def _resuming_command(words: list[str]) -> list[str]:
 def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> None:
     arguments = Arguments.read(words[1:]) if words and is_claude(words[0]) else None
     resumes = options["session"] is not None
-    job_only = options["max_resumes"] is not None or options["grace"] or options["as_json"]
+    job_only = (
+        options["max_resumes"] is not None or options["grace"] or options["timeout"] or options["as_json"]
+    )
     at_reserve = options["at_reserve"] or options["pause_prompt"]
     mistakes = {
         "Name the command to run, as in: paced run -- claude": not words,
@@ -204,7 +208,8 @@ def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> N
             and options["until"] not in (None, os.environ.get("PACED_UNTIL"))
         ),
         "--handoff goes with --resume-at-reset.": options["handoff"] and not resumes,
-        "--max-resumes, --grace and --json go with --detach or --resume-at-reset.": job_only and not is_job,
+        "--max-resumes, --grace, --timeout and --json go with --detach or --resume-at-reset.": job_only
+        and not is_job,
         "--resume-at-reset needs a --max-resumes of 1 or more.": resumes and options["max_resumes"] == 0,
         "A job has no terminal, so it needs `claude -p`, without --bg.": (
             is_job and arguments and (arguments.is_background or not arguments.is_headless)

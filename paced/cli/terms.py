@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from paced import times
 from paced.core import config
 from paced.words.text import printable
 
@@ -29,6 +30,19 @@ def checked_by(parse: Callable[[str], object]) -> Callable[[Any, Any, str | None
         return text
 
     return check
+
+
+def _time_limit(text: str) -> None:
+    if not times.duration_s(text):
+        raise ValueError("a time limit must be more than zero")
+
+
+timeout_option = click.option(
+    "--timeout",
+    metavar="TIME",
+    callback=checked_by(_time_limit),
+    help="End the job after it has worked for so long. Holds do not count.  [default: 4h]",
+)
 
 
 # These import late, since `paced queue` alone must answer quickly.
@@ -103,12 +117,12 @@ def launch_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def job_errors() -> Iterator[None]:
-    from paced.store.job_record import JobError
+    from paced.core.jobs.record import JobError
     from paced_client.wire import PacedError
 
     try:
         yield
     except BrokenPipeError:
         raise  # click ends quietly, as `| head` expects
-    except (JobError, PacedError, OSError) as error:
+    except (JobError, PacedError, OSError, config.ConfigError) as error:
         raise click.ClickException(printable(str(error))) from None

@@ -18,11 +18,11 @@ from paced.charts import dashboard
 from paced.cli.asking import account_option, ask_status, json_option
 from paced.cli.queue import print_json
 from paced.cli.status import JOBS_LISTED_S
+from paced.core.jobs.record import JobError
 from paced.core.windows import WindowName, same_window
 from paced.jobs import listing
 from paced.shapes import AccountView, Status
 from paced.store import state_file
-from paced.store.job_record import JobError
 from paced.words.queue import Queue
 from paced_client import paths
 

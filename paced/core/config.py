@@ -20,6 +20,14 @@ class ConfigError(ValueError):
     """A setting is wrong. The message names its key and what it may be."""
 
 
+class Project(Struct, frozen=True):
+    """What the jobs in one folder get unless they are given something else."""
+
+    setup: str = ""
+    verify: str = ""
+    claude: list[str] = []  # options
+
+
 class Config(Struct, frozen=True):
     # The gate. The week's plan bends the defaults of the first two, but not a figure that the user has set.
     reserve_pct: Annotated[float, Meta(ge=0, le=99)] | None = None
@@ -46,6 +54,7 @@ class Config(Struct, frozen=True):
     effort_cap: Effort = "medium"
     # The queue
     jobs_at_once: Annotated[int, Meta(ge=0, le=64)] = 0  # 0: two, or more if quota would expire
+    projects: dict[str, Project] = {}
     # History
     history_days: Annotated[int, Meta(ge=1, le=3650)] = 400
     # The status line
@@ -96,6 +105,8 @@ def _checked(key: str, value: object) -> object:
         return _work_hours(value)
     if key == "folders":
         return _folders(value)
+    if key == "projects":
+        return _projects(value)
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     try:
         return msgspec.convert(whole, Config.__annotations__[key])
@@ -114,7 +125,9 @@ def _allowed(annotation: Any) -> str:
 
 def _unknown(key: str, value: object, known: list[str]) -> str:
     if isinstance(value, dict):
-        return f"[{key}] is not a table of paced's; every key but [folders] goes at the top level"
+        return (
+            f"[{key}] is not a table of paced's; every key but [folders] and [projects] goes at the top level"
+        )
     import difflib  # slow to import, and only a mistake needs it
 
     close = difflib.get_close_matches(key, known, n=1)
@@ -144,3 +157,28 @@ def _folders(table: object) -> dict[str, Priority]:
         if priority not in PRIORITIES:
             raise ConfigError(f"folders.{folder!r} is {priority!r}; use {', '.join(PRIORITIES)}")
     return table
+
+
+def _projects(table: object) -> dict[str, Project]:
+    example = '[projects."~/code/app"]'
+    if not isinstance(table, dict):
+        raise ConfigError(f"projects must be tables, with headings such as {example}")
+    for folder, keys in table.items():
+        if not isinstance(keys, dict) or not (folder.startswith(("/", "~/")) or folder == "~"):
+            raise ConfigError(f"projects has {folder!r}; head each project with its folder, as in {example}")
+        for key, value in keys.items():
+            name = f'projects."{folder}".{key}'
+            if key not in Project.__annotations__:
+                raise ConfigError(
+                    f"{name} is not a setting of a project; use setup, verify or claude, and put others above it"
+                )
+            try:
+                msgspec.convert(value, Project.__annotations__[key])
+            except msgspec.ValidationError:
+                wanted = (
+                    'a list of options, such as ["--model", "sonnet"]'
+                    if key == "claude"
+                    else "a command in quotes"
+                )
+                raise ConfigError(f"{name} is {value!r}; use {wanted}") from None
+    return {folder: Project(**keys) for folder, keys in table.items()}

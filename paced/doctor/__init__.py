@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from paced.context import prerequisites
-from paced.doctor import answer, wiring
+from paced.doctor import answer, jobs, wiring
 from paced.doctor.finding import Finding, broken, ok, warning
 from paced.install.settings import SettingsError
 from paced.shapes import Status
@@ -28,6 +28,7 @@ CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
     ("headers", answer.check_headers),
     ("sessions", answer.check_sessions),
     ("stopped", answer.check_stopped),
+    ("queue", jobs.check_queue),
     ("faults", answer.check_faults),
     ("context", _check_context),
 ]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from paced.core.jobs.record import JobError, Switches
 from paced.install import launcher, layout, plugin, probe, record, service, settings, status_line
 from paced.install.steps import Plan, Step
 from paced.install.units import UNITS
 from paced.store import files, job_db
-from paced.store.job_record import JobError, Switches
 from paced_client import api, earlier, launch, paths
 
 

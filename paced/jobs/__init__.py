@@ -1,1 +1,1 @@
-"""`paced run`: gives one command its terms, stands by while it runs, and says how it ended."""
+"""Does what `core.jobs` decides, with processes, git and logs. It also holds `paced run`, which jobs build on."""

@@ -13,8 +13,7 @@ from paced.core.state import Hold, Moment, State
 from paced.jobs import child, launch, outcome, terminal
 from paced.jobs.launch import Terms
 from paced.jobs.outcome import EXIT_STOPPED, Stop, say
-from paced.words import jobs as job_text
-from paced.words import notices
+from paced.words import briefs, notices
 from paced_client import api
 
 KEY_TICK_S = 0.1
@@ -25,18 +24,12 @@ def caller(terms: Terms) -> Caller:
     return environment.identify(api.environment() | terms, Config()).caller
 
 
-def run_once(
-    command: list[str],
-    terms: Terms,
-    tick: Callable[[], float] | None = None,
-    stdin: int | None = None,
-    started: Callable[[int], None] | None = None,
-) -> int:
+def _run_once(command: list[str], terms: Terms, tick: Callable[[], float] | None) -> int:
     ready = launch.prepare(command, terms)
     if ready.ungoverned:
         say(f"This command is not paced: the plugin does not run {ready.ungoverned}.")
     try:
-        return child.run(ready.argv, ready.env, stdin, tick, started)
+        return child.run(ready.argv, ready.env, tick)
     except OSError as error:
         say(f"{command[0]} cannot be run: {error.strerror}.")
         sys.exit(EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN)
@@ -44,7 +37,7 @@ def run_once(
         launch.clean_up(terms)
 
 
-def decline(session: str, terms: Terms, headless: bool) -> None:
+def _decline(session: str, terms: Terms, headless: bool) -> None:
     """Turn a session's hold into a stop."""
     kind = {"CLAUDE_CODE_SESSION_ATTENDED": "0", "CLAUDE_CODE_ENTRYPOINT": "sdk-cli" if headless else "cli"}
     env = api.environment() | terms | kind | {"CLAUDE_PID": ""}
@@ -69,7 +62,7 @@ def run(command: list[str], terms: Terms) -> int:
         asker = _Asker(terms)
         owns_screen = arguments is not None and not arguments.is_headless
         try:
-            code = run_once(command, terms, asker.tick if asks and not owns_screen else None)
+            code = _run_once(command, terms, asker.tick if asks and not owns_screen else None)
         finally:
             asker.close()
         if asks and terminal.is_attached():
@@ -82,7 +75,7 @@ def run(command: list[str], terms: Terms) -> int:
         if arguments.subcommand or not _consents(holds := _holds(unasked)):
             break
         command, terms = (
-            [command[0], *arguments.resuming(unasked[0][0].id, job_text.CARRY_ON["hold"])],
+            [command[0], *arguments.resuming(unasked[0][0].id, briefs.AFTER["hold"])],
             _with_consent(terms, holds),
         )
 
@@ -128,7 +121,7 @@ def _carry_out(spend: bool, held: list[Stop], terms: Terms) -> None:
         if spend:
             api.call("release", session=session.id)
         else:
-            decline(session.id, terms, session.headless)
+            _decline(session.id, terms, session.headless)
 
 
 def _ask_for_those_left(terms: Terms) -> None:

@@ -1,8 +1,11 @@
 """Keeps the machine from going to sleep while a job works."""
 
 import contextlib
+import os
 import subprocess
 import sys
+
+from paced.jobs import variables
 
 _INHIBIT = ["systemd-inhibit", "--who=paced", "--why=A job is working"]
 # Each runs `cat`, which ends when its input closes, so the machine can sleep even if the keeper is killed.
@@ -28,9 +31,12 @@ class Awake:
             self._release()
         elif self._ways and not self._holder:
             try:
-                quiet = subprocess.DEVNULL
+                quiet, env = (
+                    subprocess.DEVNULL,
+                    os.environ | {variables.OWNER: "awake"},
+                )  # it is not the job's
                 self._holder = subprocess.Popen(
-                    self._ways[0], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+                    self._ways[0], env=env, cwd="/", stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
                 )
             except OSError:  # the machine has no such program
                 self._ways.clear()

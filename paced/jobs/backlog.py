@@ -2,18 +2,24 @@
 
 import contextlib
 import os
-import signal
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from paced.jobs import events, records, worktrees
+from paced.core.jobs import events as ev
+from paced.core.jobs.record import Job, JobError, Switches
+from paced.jobs import records
 from paced.store import job_db
 from paced.store.job_db import Jobs
-from paced.store.job_record import Job, JobError, Switches
+from paced.store.job_recipe import Recipe
+
+if TYPE_CHECKING:
+    from paced.jobs.amending import Amendment
 
 MAX_LIVE_JOBS = 10_000
 KEPT_S = 30 * 86400
-PATIENCE_S = 10.0  # for a job to end when it is told to, and again when it is killed
+LET_GO_S = 3.0  # a keeper holds its lock for a moment after its job has ended
 
 Choice = Callable[[list[Job]], list[Job]]  # picks jobs from all of them, inside the transaction
 
@@ -29,50 +35,70 @@ def queued(found: list[Job]) -> list[Job]:
 
 
 def waiting(found: list[Job]) -> list[Job]:
-    return [job for job in queued(found) if job.is_live and not job.kept]
+    return [job for job in queued(found) if job.is_live and not job.stage]
 
 
 def unsuccessful(found: list[Job]) -> list[Job]:
     return [job for job in queued(found) if job.state in ("failed", "needs_you")]
 
 
+def ready(found: list[Job]) -> list[Job]:
+    return sorted((job for job in found if job.is_ready), key=lambda job: job.added_at)
+
+
 def finished(found: list[Job]) -> list[Job]:
-    return [job for job in _ended_and_unfollowed(found) if job.state in ("done", "cancelled")]
+    followed = {each for job in found if job.is_live for each in job.orders.after}
+    return [job for job in found if job.state in ("done", "cancelled") and job.id not in followed]
 
 
-def _ended_and_unfollowed(found: list[Job]) -> list[Job]:
-    followed = {each for job in found if job.is_live for each in job.after}
-    return [job for job in found if not job.is_live and job.id not in followed]
+def chosen(choice: Choice) -> list[Job]:
+    with job_db.reading() as jobs:
+        return choice(records.current(jobs))
 
 
-def add(new: list[tuple[Job, list[str]]], after: list[str]) -> None:
+def not_yet_added(jobs: Jobs, new: list[Job]) -> set[str]:
+    """The ids of those whose tasks are not in the queue already. A task that has moved to another heading is."""
+    where = new[0].orders.project or new[0].orders.folder
+    old = (job.orders for job in (jobs.all() if new[0].orders.task else ()))
+    known = Counter(each.task for each in old if each.task and (each.project or each.folder) == where)
+    left = [(job.id, job.orders.task or "") for job in new]
+    for text_only in (False, True):
+        if text_only:
+            known = Counter(each.partition("/")[0] for each in known.elements())
+        unmatched = []
+        for job_id, task in left:
+            key = task.partition("/")[0] if text_only else task
+            unmatched += [(job_id, task)] * (known[key] <= 0)
+            known[key] -= 1
+        left = unmatched
+    return {job_id for job_id, _ in left}
+
+
+def add(new: list[tuple[Job, Recipe]], in_order: bool) -> list[Job]:
+    """Returns those that were added."""
     with job_db.writing() as jobs:
+        wanted = not_yet_added(jobs, [job for job, _ in new])
+        new = [each for each in new if each[0].id in wanted]
         if len(jobs.live()) + len(new) > MAX_LIVE_JOBS:
             raise JobError(f"The queue holds at most {MAX_LIVE_JOBS:,} unfinished jobs. Nothing was added.")
-        followed = by_name(*after)(jobs.all()) if after else []
-        if new[0][0].worktree and sum(job.worktree is not None for job in followed) > 1:
-            raise JobError(
-                "A worktree can start from the work of only one job, and --after names several that have "
-                "worktrees. Chain them, each --after the one before."
-            )
-        for job, command in new:
-            if jobs.get(job.id):
-                raise JobError("Two jobs drew the same id. Nothing was added; give the command again.")
-            job.after = [each.id for each in followed]
-            jobs.save(job)
-            jobs.save_command(job.id, command)
+        if new and (gone := [each for each in new[0][0].orders.after if not jobs.get(each)]):
+            raise JobError(f"Job {gone[0]} has been removed. Nothing was added.")
+        for (before, _), (job, _) in zip(new, new[1:] * in_order, strict=False):
+            job.orders.after = [before.id]
+        jobs.add(new)
+    return [job for job, _ in new]
 
 
 def put_first(choice: Choice) -> list[Job]:
     with job_db.writing() as jobs:
-        chosen = choice(records.current(jobs))
-        for job in reversed(chosen):
+        found = choice(records.current(jobs))
+        for job in reversed(found):
             if not job.queued:
                 raise JobError(f"Job {job.id} came from `paced run`, so it does not wait for a turn.")
             if not job.is_live:
                 raise JobError(f"Job {job.id} has ended. `paced queue retry {job.id}` queues it again.")
             jobs.put_first(job.id)
-    return chosen
+    return found
 
 
 def set_paused(paused: bool) -> None:
@@ -80,112 +106,121 @@ def set_paused(paused: bool) -> None:
         jobs.save_switches(Switches(paused=paused))
 
 
-def retry(
-    choice: Choice, amend: Callable[[Job, list[str]], list[str]], fresh: bool, has_changes: bool
-) -> list[Job]:
-    """Queue jobs again. `amend` changes a job's terms, and returns its command."""
-    with job_db.writing() as jobs:
-        chosen, now = choice(records.current(jobs)), time.time()
-        for job in chosen:
-            command = jobs.command(job.id)
-            if job.kept:
-                raise JobError(f"Job {job.id} has been started. End it first: paced queue cancel {job.id}")
-            if job.is_live and not (has_changes or fresh):
-                raise JobError(f"Job {job.id} is in the queue already.")
-            if command is None or (fresh and not job.queued):
-                rest = f" To go on: claude --resume {job.session}" if job.session else ""
-                raise JobError(f"Job {job.id} came from `paced run`, so its command was not stored.{rest}")
-            jobs.save_command(job.id, amend(job, command))
-            if job.queued and (fresh or job.state == "done"):
-                job.session, job.begun, job.responses, job.cause = None, False, None, None
-            elif job.is_live and not job.started_at:
-                jobs.save(job)
-                continue
-            job.begun = job.begun and job.resumable
-            if not job.is_live:
-                job.judged_from_at = now
-            job.enter("waiting", now, job.cause if job.session and job.cause != "interrupted" else None)
-            job.cancelling, job.exit_code, job.due_at, job.interruptions = False, None, None, 0
-            job.after = [each for each in job.after if jobs.get(each)]
-            jobs.save(job)
-        if chosen and (jobs.switches().paused_for or not jobs.switches().paused):
+@contextlib.contextmanager
+def holding(job: Job) -> Iterator[Job]:
+    """The job as it is now, with its lock, so that nothing else works in its worktree or its conversation."""
+    lock = None if job.stage else job_db.claim(job.id, LET_GO_S)
+    with lock or contextlib.nullcontext():
+        with job_db.reading() as jobs:
+            latest = records.Ledger(jobs).get(job.id)
+        if latest.is_live:
+            raise JobError(f"Job {job.id} has not ended. `paced queue cancel {job.id}` ends it.")
+        if lock is None:
+            raise _in_use(job)
+        yield latest
+
+
+def _in_use(job: Job) -> JobError:
+    return JobError(f"Job {job.id} is open, or being merged, in another terminal.")
+
+
+def _refuse_if_in_use(found: list[Job]) -> None:
+    for job in found:
+        if not job.is_live and job.started_at and job_db.lock_file(job.id).exists():
+            if not (lock := job_db.claim(job.id, LET_GO_S)):
+                raise _in_use(job)
+            lock.close()
+
+
+def retry(choice: Choice, amendment: "Amendment") -> list[Job]:
+    records.recover()
+    with records.changing() as ledger:
+        jobs, retried = ledger.jobs, []
+        _refuse_if_in_use(found := choice(jobs.all()))
+        for job in found:
+            before = jobs.recipe(job.id)
+            event, recipe = amendment.of(job, before)
+            event.orders.after = [each for each in job.orders.after if jobs.get(each)]
+            retried.append(ledger.apply(job, event))
+            if recipe and recipe != before:
+                jobs.save_recipe(job.id, recipe)
+        if found and (jobs.switches().paused_for or not jobs.switches().paused):
             jobs.save_switches(Switches())
-    return chosen
+    return retried
 
 
 def cancel(choice: Choice) -> list[Job]:
     """Returns once the jobs' processes have ended."""
-    with job_db.writing() as jobs:
-        chosen = choice(records.current(jobs))
-        for job in chosen:
-            if not job.is_live and job.state != "needs_you":
-                raise JobError(f"Job {job.id} has ended already.")
-            job.cancelling = True
-            if not job.kept:
-                job.enter("cancelled", time.time())
-                job.due_at = job.responses = None
-            jobs.save(job)
-    _end([job for job in chosen if job.kept])
-    for job in chosen:
-        job.enter("cancelled", time.time())
-        if job.started_at:
-            events.announce(job)
-    return chosen
+    with records.changing() as ledger:
+        cancelled = [ledger.apply(job, ev.Cancel()) for job in choice(ledger.jobs.all())]
+    if running := [job for job in cancelled if job.stage]:
+        from paced.jobs import processes
+
+        processes.end(running)
+        records.recover()
+        if left := [each.pid for job in running for each in processes.of(job).members()]:
+            raise JobError(f"These processes could not be ended: {', '.join(map(str, left))}.")
+    return cancelled
 
 
-def _end(running: list[Job]) -> None:
-    alive = running
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        for job in alive:
-            # The whole group, to reach a `claude` under a wrapper script.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(job.pid, number)
-        give_up_at = time.monotonic() + PATIENCE_S
-        while (alive := list(filter(records.is_alive, alive))) and time.monotonic() < give_up_at:
-            time.sleep(0.05)
-    if alive:
-        raise JobError(
-            f"Job {alive[0].id} was told to end, and has not yet. Its process group is {alive[0].pid}."
-        )
-    with job_db.writing() as jobs:
-        for ended in filter(None, (jobs.get(job.id) for job in running)):
-            if records.recover(ended, time.time()):
-                jobs.save(ended)
-
-
-def remove(choice: Choice) -> list[tuple[Job, str | None]]:
-    """End the jobs and delete them with their commands and logs. Returns each, and what is kept of its work."""
-    with job_db.reading() as jobs:
-        ids = {job.id for job in choice(records.current(jobs))}
-    if not ids:
+def remove(choice: Choice, ends_repeats: bool = False) -> list[tuple[Job, list[str]]]:
+    """End the jobs and delete them with their commands and logs. Returns each, and what there is to say of it."""
+    found = chosen(choice)
+    if not (ids := {job.id for job in found}):
         return []
-    cancel(lambda found: [job for job in found if job.id in ids and job.is_live])
-    with job_db.writing() as jobs:
-        removed = [job for job in records.current(jobs) if job.id in ids]
-        _delete(jobs, removed)
-    return [
-        (job, worktrees.tidy(job.worktree) if job.worktree and job.worktree.made else None) for job in removed
-    ]
-
-
-def _delete(jobs: Jobs, removed: list[Job]) -> None:
+    _refuse_if_in_use(found)
+    if any(job.stage for job in found):
+        cancel(lambda every: [job for job in every if job.id in ids and job.is_live])
+    remarks: dict[str, list[str]] = {each: [] for each in ids}
+    with records.changing() as ledger:
+        removed = [job for job in ledger.jobs.all() if job.id in ids]
+        if started := [job for job in removed if job.stage]:
+            raise JobError(f"Job {started[0].id} has just been started. Give the command again.")
+        for job in removed:
+            if job.orders.every_s and job.state in ("done", "failed", "needs_you") and not ends_repeats:
+                ledger.apply(job, ev.Discarded(job.tree))
+                remarks[job.id].append(
+                    f"It repeats, as job {ledger.repeats[-1].id}. Remove that one to end this."
+                )
+        _delete(ledger, removed)
     for job in removed:
-        jobs.delete(job.id)
+        if job.tree and (job.tree.made or os.path.exists(job.tree.path)):
+            from paced.jobs import worktrees
+
+            remarks[job.id] += [f"{kept}." for kept in [worktrees.tidy(job.tree)] if kept]
+    return [(job, remarks[job.id]) for job in removed]
+
+
+def remove_damaged(job_ids: tuple[str, ...]) -> list[str]:
+    """Delete those of these jobs whose records cannot be read."""
+    with job_db.reading() as jobs:
+        damaged = [each for each in job_ids if not jobs.get(each) and each in jobs.damaged]
+    if damaged:
+        with job_db.writing() as jobs:
+            jobs.delete(damaged)
+    return damaged
+
+
+def _delete(ledger: records.Ledger, removed: list[Job]) -> None:
+    ledger.jobs.delete(job.id for job in removed)
     undone = {job.id for job in removed if job.state != "done"}
-    with_worktrees = {job.id for job in removed if job.worktree}
-    for job in jobs.live():
+    with_work = {job.id for job in removed if job.has_work_to_merge}
+    for job in ledger.jobs.live():
         # A worktree that has yet to be made was to start from the work in the removed job's.
-        needed = undone | with_worktrees if job.worktree and not job.worktree.made else undone
-        if gone := needed.intersection(job.after):
-            job.enter("needs_you", time.time(), "orphaned", min(gone))
-            jobs.save(job)
+        needed = undone | with_work if job.tree and not job.tree.made else undone
+        if not job.stage and (gone := needed.intersection(job.orders.after)):
+            ledger.apply(job, ev.Orphaned(min(gone)))
 
 
 def forget_old() -> None:
     """Remove jobs that ended long ago, except a queued one that still needs its user."""
-
-    def old(found: list[Job]) -> list[Job]:
-        ended = (job for job in _ended_and_unfollowed(found) if not (job.queued and job.state == "needs_you"))
-        return [job for job in ended if time.time() - job.changed_at > KEPT_S]
-
-    remove(old)
+    with job_db.reading() as jobs:
+        old = {
+            job.id
+            for job in jobs.ended_before(time.time() - KEPT_S)
+            if not (job.queued and job.state == "needs_you")
+        }
+        old -= {each for job in (jobs.live() if old else ()) for each in job.orders.after}
+    if old:
+        with contextlib.suppress(JobError):  # one of them is in use, so they can wait for another day
+            remove(lambda found: [job for job in found if job.id in old])

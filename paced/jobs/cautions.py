@@ -1,13 +1,43 @@
-"""What `add` warns of: a job that could not edit a file, and a runner that may not serve it well."""
+"""What `add` and `doctor` warn of: a job that could not edit a file, and a machine that will stop the night."""
 
+import contextlib
 import os
 import pwd
+import re
+import sys
+from pathlib import Path
 
 from paced.claude.arguments import Arguments, is_claude
 from paced.install import service, settings, units
-from paced.jobs import layers, starter, variables
+from paced.jobs import layers
 from paced.words import jobs as job_text
+from paced_client import paths
 
+# macOS keeps a service out of these, whatever it has let the terminal into.
+_GUARDED = (
+    "Documents",
+    "Desktop",
+    "Downloads",
+    "Library/Mobile Documents",
+    "Library/CloudStorage",
+    "/Volumes",
+)
+# The usual verify command of a project that has this file, with this in it
+_TESTS = (
+    ("package.json", r'"test"\s*:\s*"(?!echo \\"Error)', "npm test"),
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("uv.lock", r'name = "pytest"', "uv run pytest -q"),
+    ("pyproject.toml", "pytest", "pytest -q"),
+    ("pytest.ini", "", "pytest -q"),
+    ("conftest.py", "", "pytest -q"),
+    ("tests/conftest.py", "", "pytest -q"),
+    ("Makefile", r"(?m)^test *:", "make test"),
+    ("justfile", r"(?m)^test\b.*:", "just test"),
+    ("gradlew", "", "./gradlew test"),
+    ("pom.xml", "", "mvn -q test"),
+    ("mix.exs", "", "mix test"),
+)
 _WRITING_MODES = ("acceptEdits", "auto", "bypassPermissions")
 _WRITING_TOOLS = ("Edit", "Write")
 
@@ -35,27 +65,41 @@ def may_edit(command: list[str]) -> bool:
     return mode != "plan" and any(rule.partition("(")[0] in _WRITING_TOOLS for rule in allowed)
 
 
-def runner_warnings(with_notes: bool) -> list[str]:
-    """How the runner differs from this shell and, `with_notes`, whether it would outlast a logout."""
-    found, manager = [], service.owner(units.RUNNER)
-    is_systemd = isinstance(manager, service.Systemd)
-    if about := starter.about_the_runner():
-        own, theirs = set(variables.logins()), set(about[1:])
-        if missing := sorted(own - theirs):
-            found.append(job_text.runner_lacks(missing, int(about[0]), is_systemd, manager is not None))
-        if extra := sorted((theirs - own) - {"CLAUDE_CODE_OAUTH_TOKEN"}):
-            found.append(job_text.runner_has(extra))
-    if manager is None and not starter.is_running() and starter.would_be_logged_out():
-        return [job_text.START_IN_A_SHELL]
-    if not with_notes:
+def usual_verify(folder: str) -> str | None:
+    """The command that tests this project, if it plainly has one."""
+    for name, sign, command in _TESTS:
+        with contextlib.suppress(OSError):
+            if re.search(sign, Path(folder, name).read_text(errors="replace")):
+                others = (each for each in ("pnpm-lock.yaml", "yarn.lock") if Path(folder, each).exists())
+                return command.replace("npm", next(others, "npm")[:4], 1)
+    return (
+        "pytest -q"
+        if any(Path(folder).glob("test*/test_*.py")) or any(Path(folder).glob("test_*.py"))
+        else None
+    )
+
+
+def for_the_night(folders: list[str], with_the_machine: bool = True) -> list[tuple[str, str]]:
+    """What would stop jobs in these folders on this machine, each with its cure."""
+    manager = service.owner(units.RUNNER) if with_the_machine or sys.platform == "darwin" else None
+    roots = (
+        [Path(paths.user_home(), each) for each in _GUARDED] if isinstance(manager, service.Launchd) else []
+    )
+    guarded = (root for root in roots if any(Path(each).is_relative_to(root) for each in folders))
+    found = [(job_text.guarded(str(each)), job_text.grant_access(sys.executable)) for each in guarded]
+    if not with_the_machine:
         return found
     if manager is None:
         found.append(job_text.NO_SERVICE)
-    elif not is_systemd:
+    elif isinstance(manager, service.Launchd):
         found.append(job_text.LAUNCHD_LOGOUT)
     elif not _lingers():
         found.append(job_text.NO_LINGER)
-    return found
+    return found + [job_text.WSL] * _is_wsl()
+
+
+def _is_wsl() -> bool:
+    return "WSL_DISTRO_NAME" in os.environ or "microsoft" in os.uname().release.lower()
 
 
 def _lingers() -> bool:

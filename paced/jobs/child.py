@@ -16,19 +16,8 @@ _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
 _OURS = (signal.SIGCHLD, signal.SIGALRM)
 
 
-def run(
-    argv: list[str],
-    env: dict[str, str],
-    stdin: int | None,
-    tick: Callable[[], float] | None,
-    started: Callable[[int], None] | None = None,
-) -> int:
-    """The exit code, or minus the signal that ended it. `tick` returns the seconds until its next call,
-    and `started` is given the command's pid.
-
-    If this process has a SIGTERM handler, it hears of that signal once the command has ended.
-    """
-    terminated = False
+def run(argv: list[str], env: dict[str, str], tick: Callable[[], float] | None) -> int:
+    """The exit code, or minus the signal that ended it. `tick` returns the seconds until its next call."""
     awaited = [*_OURS, *(each for each in _PASSED_ON if signal.getsignal(each) != signal.SIG_IGN)]
     for number in _OURS:
         signal.signal(number, lambda *_: None)  # macOS discards a signal whose default is to be ignored
@@ -38,16 +27,12 @@ def run(
             argv[0],
             argv,
             env,
-            file_actions=[] if stdin is None else [(os.POSIX_SPAWN_DUP2, stdin, 0)],
             setsigmask=mask,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
-        if started:
-            started(pid)
         signal.setitimer(signal.ITIMER_REAL, TICK_S if tick else 0)
         while True:
             number, has_it_too = _next_signal(awaited)
-            terminated = terminated or number == signal.SIGTERM
             if number == signal.SIGCHLD:
                 changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
                 if changed and not os.WIFSTOPPED(status):
@@ -61,10 +46,8 @@ def run(
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         while signal.sigpending() & set(awaited):  # these were meant for the command, which has ended
-            terminated = signal.sigwait(awaited) == signal.SIGTERM or terminated
+            signal.sigwait(awaited)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        if terminated and callable(signal.getsignal(signal.SIGTERM)):
-            signal.raise_signal(signal.SIGTERM)
 
 
 def _next_signal(awaited: list[signal.Signals]) -> tuple[signal.Signals, bool]:

@@ -1,120 +1,126 @@
 """Gathers what the gate, the transcript and the exit code say of a command that has ended."""
 
 import json
-import os
 import re
+import shutil
 import signal
-from dataclasses import dataclass
 from typing import Literal
 
-from paced.claude import transcript
-from paced.core import jobs as rules
+from paced.claude import budget_spec, cures, transcript
+from paced.claude.arguments import Arguments
+from paced.core.events import BudgetSpec
 from paced.core.gate import runs
+from paced.core.jobs import claims
+from paced.core.jobs.events import GateStop, Worked
+from paced.core.jobs.record import EXIT_STOPPED, Job, Why
 from paced.jobs import attended, launch, outcome
-from paced.jobs.outcome import EXIT_STOPPED, Stop, say
-from paced.store.job_record import Job
-from paced.words import jobs as job_text
+from paced.jobs.outcome import Stop
+from paced.shapes import Status
+from paced.store import job_db
+from paced.words import budget as budget_text
 from paced.words.text import printable, shorten
 
-MESSAGE_COLUMNS, ERROR_COLUMNS = 300, 120
-LOG_TAIL_BYTES = 65536
+MESSAGE_COLUMNS, ERROR_COLUMNS, MESSAGE_CHARS = 300, 120, 20_000
+FULL_BYTES = 1 << 20  # a disk with less room than this is taken to be full
+LEAST_BUDGET_USD = 1.0
 # Our own notices, and the one that Claude Code prints in an organisation
 _ABOUT_PACED = re.compile(r"\[paced]|paced: its \S+ hook was skipped")
+_DISK_FULL = re.compile(r"ENOSPC|No space left on device|Disk quota exceeded")
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 
-@dataclass(frozen=True)
-class End:
-    state: rules.State
-    cause: rules.Cause | None
-    detail: str | None
-    exit_code: int
-    api_error: str | None
-    last_message: str | None
-    replied: bool
-    wrote: bool
-    interruptions: int
-    due_at: float | None
-    held_in: tuple[str, float] | None
-    responses: int | None
-    empty_pool: str | None
-
-
-def judge(
-    job: Job, is_claude: bool, terms: launch.Terms, code: int, began_at: float, log_from_bytes: int
-) -> End:
-    """`began_at` and `log_from_bytes` are the time and the size of the log when the command was started."""
-    status, own = outcome.status(), attended.caller(terms).terms
-    sessions = [each for each in ([job.session] if is_claude else job.sessions) if each]
-    stops = [each for each in outcome.stops(status, own) if each[0].seen_at >= began_at]
-    stop = next((each for each in stops if not is_claude or each[0].id == job.session), None)
-    paths = [path for each in sessions if (path := transcript.find(each).get(each))]
-    talks = [transcript.read(path, job.judged_from_at) for path in paths] or [transcript.Conversation()]
-    replied = any(transcript.read(path, began_at).replied for path in paths)
-    said = _last_message(job, is_claude, code, talks[-1], log_from_bytes, stop is not None)
-
-    kind, may_resume = _kind(job, stop) if stop else None, is_claude and bool(paths or job.queued)
-    if stop and kind == "hold" and not job.queued:
-        may_resume = may_resume and _may_wait(job, (stop[1].until_at or 0) - status.now, own.max_wait_s)
-    # Claude Code catches SIGTERM and SIGHUP, and then exits with 128 plus the signal's number.
-    killed = -code in _KILLS or (is_claude and code - 128 in _KILLS)
-    interruptions = 0 if replied else job.interruptions
+def judge(job: Job, arguments: Arguments | None, terms: launch.Terms, code: int, output: list[str]) -> Worked:
+    """`arguments` are those of a `claude`, and None for a script. `output` is the end of what it printed."""
+    status, own, talk = outcome.status(), attended.caller(terms).terms, job.talk
+    stops = [each for each in outcome.stops(status, own) if each[0].seen_at >= talk.asked_at]
+    stop = next((each for each in stops if arguments is None or each[0].id == talk.session), None)
+    paths = list(filter(None, map(transcript.of_session, [talk.session] if arguments else talk.sessions)))
+    talks = [transcript.read(path, talk.judged_from_at) for path in paths] or [transcript.Conversation()]
+    latest = [transcript.read(path, talk.asked_at) for path in paths] or talks
+    lines = [line for line in map(printable, () if stop else output) if line and not _ABOUT_PACED.match(line)]
+    said = _last_message(arguments is not None, code, latest[-1], lines)
+    claim, message = claims.read(said) if arguments and not (code or stop) else (None, said)
+    summary = shorten(printable(message), MESSAGE_COLUMNS) or None
     denied = sorted({tool for each in talks for tool in each.denied})
-    logged_out = any(each.logged_out for each in talks)
-    state, cause = rules.conclude(
-        rules.Exit(None if killed else code, kind, may_resume, interruptions, logged_out, bool(denied))
-    )
-    details: dict[rules.Cause | None, str | None] = {
-        "denied": ", ".join(denied),
-        "login": talks[-1].last_message,
-        "error": said and shorten(said, ERROR_COLUMNS),
-    }
     if stop and not job.queued:
         outcome.report(stop, status.now)
-    window = stop[1].window if stop else None
-    return End(
-        state=state,
-        cause=cause,
-        detail=stop[1].why if stop else details.get(cause),
+    cure = cures.of(arguments, latest[-1], said) if arguments and code else ()
+    return Worked(
         exit_code=EXIT_STOPPED if stop else code if code >= 0 else 128 - code,
-        api_error=talks[-1].error,
-        last_message=said,
-        replied=replied,
+        # Claude Code catches SIGTERM and SIGHUP, and then exits with 128 plus the signal's number.
+        is_killed=-code in _KILLS or (arguments is not None and code - 128 in _KILLS),
+        stop=stop and _gate_stop(job, stop, status, terms, own.max_wait_s),
+        trouble=_trouble(code, latest, lines),
+        error=Why("error", summary and shorten(summary, ERROR_COLUMNS), cure=cure),
+        error_kind=latest[-1].error,
+        claim=claim,
+        message=message[-MESSAGE_CHARS:] or None,
+        summary=summary,
+        denied=tuple(denied),
+        was_denied_edits=any(tool in transcript.EDITING_TOOLS for tool in denied),
         wrote=any(each.wrote for each in talks),
-        interruptions=interruptions + (cause == "interrupted"),
-        due_at=stop[1].until_at if stop and state == "held" else None,
-        held_in=(window, status.windows[window].used_pct) if window and window in status.windows else None,
-        responses=transcript.Responses(paths[0]).count() if state == "held" and paths else None,
-        empty_pool=stop[1].pool if stop else None,
+        replied=any(each.replied for each in latest),
+        responses=transcript.Responses(paths[0]).count() if stop and paths else None,
     )
 
 
-def _kind(job: Job, stop: Stop) -> Literal["hold", "budget", "stopped"]:
+def _trouble(
+    code: int, talks: list[transcript.Conversation], lines: list[str]
+) -> Literal["service", "disk", "login"] | None:
+    if any(each.logged_out for each in talks):
+        return "login"
+    if code and talks[-1].is_passing:
+        return "service"
+    return "disk" if code and is_disk_full(" ".join(lines[-20:])) else None
+
+
+def is_disk_full(complaint: str) -> bool:
+    return bool(_DISK_FULL.search(complaint)) or shutil.disk_usage(job_db.folder()).free < FULL_BYTES
+
+
+def _gate_stop(
+    job: Job, stop: Stop, status: Status, terms: launch.Terms, max_wait_s: float | None
+) -> GateStop:
     hold = stop[1]
     if hold.until_at and (job.queued or runs.passes_with_time(hold.reason, hold.window)):
-        return "hold"
-    return "budget" if hold.reason in ("budget", "no_pool") else "stopped"
+        window = status.windows.get(hold.window) if hold.window else None
+        held_in = (hold.window, window.used_pct) if hold.window and window else None
+        is_too_long = max_wait_s is not None and hold.until_at - status.now > max_wait_s
+        return GateStop("hold", Why("hold", hold.why), hold.until_at, held_in, is_too_long)
+    if hold.reason not in ("budget", "no_pool"):
+        return GateStop("stopped", Why("stopped", hold.why))
+    # The gate's own advice is for a session. A job has a command of its own.
+    detail = hold.why.partition("; `paced budget")[0]
+    if hold.pool:
+        spec = next((each.spec for each in status.pools if each.pool == hold.pool), None)
+        return GateStop("budget", Why("budget", detail, empty_pool=(hold.pool, _renewed(spec))))
+    return GateStop("budget", Why("budget", detail, cure=("--budget", _renewed(terms.get("PACED_BUDGET")))))
 
 
-def _may_wait(job: Job, wait_s: float, max_wait_s: float | None) -> bool:
-    if job.max_resumes is not None and job.resumes >= job.max_resumes:
-        say(job_text.RESUMES_USED.format(job.max_resumes))
-        return False
-    return max_wait_s is None or wait_s <= max_wait_s
+def _renewed(spec: str | None) -> str:
+    """A budget of the same size, unless that might be too small for one request."""
+    found = budget_spec.parse_or_off(spec or "off") or BudgetSpec(None, 0.0)
+    least = 1.0 if found.window else LEAST_BUDGET_USD
+    return budget_text.name(
+        found if found.amount is None else BudgetSpec(found.window, max(least, found.amount))
+    )
 
 
-def _last_message(
-    job: Job, is_claude: bool, code: int, talk: transcript.Conversation, log_from_bytes: int, is_stopped: bool
-) -> str | None:
+def _last_message(is_claude: bool, code: int, talk: transcript.Conversation, lines: list[str]) -> str:
     """What the model said last, or what a script or a failed `claude` printed last."""
-    lines = [] if is_stopped else _last_lines(job.log, log_from_bytes)
     if is_claude:
-        printed = " ".join(_result(lines) or lines)
+        printed = "\n".join(_result(lines) or lines)
         choices = [printed, talk.last_message] if code and not talk.error else [talk.last_message, printed]
     else:
         choices = [*lines[-1:], talk.last_message]
-    said = next((each for each in choices if each and not each.startswith("[paced]")), "")
-    return shorten(printable(said), MESSAGE_COLUMNS) or None
+    return next((each for each in choices if each and not each.startswith("[paced]")), "")
+
+
+def has_printed(message: str | None, output: list[str]) -> bool:
+    """Whether `claude` has printed its final answer, in any of its formats."""
+    lines = [line for line in map(printable, output) if line]
+    last = printable((message or "").strip().rpartition("\n")[2])
+    return bool(_result(lines)) or (bool(last) and last in lines)
 
 
 def _result(lines: list[str]) -> list[str]:
@@ -124,13 +130,3 @@ def _result(lines: list[str]) -> list[str]:
         return [str(each) for each in found.get("errors") or [found["result"]]]
     except (ValueError, LookupError, AttributeError, TypeError):  # the output is plain text
         return []
-
-
-def _last_lines(log: str, from_bytes: int) -> list[str]:
-    try:
-        with open(log, "rb") as file:
-            file.seek(max(from_bytes, file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
-            lines = [printable(line) for line in file.read().decode(errors="replace").splitlines()]
-    except OSError:
-        return []
-    return [line for line in lines if line and not _ABOUT_PACED.match(line)]

@@ -2,98 +2,119 @@
 
 import contextlib
 import os
-import shlex
 import time
 
+from paced.core.jobs import turns
+from paced.core.jobs.record import Job, Spend
+from paced.core.jobs.turns import Lane, Obstacle
 from paced.jobs import admission, records, starter
 from paced.store import job_db
-from paced.store.job_record import Job, Spend
 from paced.words import jobs as job_text
 from paced.words.jobs import JobView
 from paced.words.queue import Queue
 from paced.words.text import printable, shorten
+from paced_client import paths
 from paced_client.wire import PacedError
 
 NAME_COLUMNS = 60
+_NOTHING = Spend()
 
 
 def queue(ended_within_s: float) -> Queue:
-    """The live jobs, those that ended within that time, and the queued ones that need their user."""
+    """The live jobs, those that ended within that time, and those that await their user."""
     now = time.time()
     with job_db.reading() as jobs:
         found, switches = records.current(jobs, now - ended_within_s), jobs.switches()
-        past = jobs.latest_ended(admission.PAST_JOBS)
-    blocked = records.blockers(found)
-    turn = {job.id: index for index, job in enumerate(admission.in_turn(found))}
-    shown = [job for job in found if job.is_live or now - job.changed_at < ended_within_s or awaits_user(job)]
-    shown.sort(key=lambda job: turn.get(job.id, len(turn) if job.id in blocked else -1))
-    about = starter.about_the_runner() if starter.is_running() else []
-    views = {job.id: view(job, blocked.get(job.id)) for job in shown}
+        past, damaged = jobs.latest_ended(turns.PAST_JOBS), sorted(jobs.damaged)
+    obstacles, lanes = turns.obstacles(found, now), turns.lanes(found, past, now)
+    in_turn = {job.id for lane in lanes for job in lane.jobs}
+    shown = [job for job in found if job.is_live or now - job.changed_at < ended_within_s or job.awaits_user]
+    shown.sort(
+        key=lambda job: 3 if job.id in obstacles else 2 - turns.is_started(job) if job.id in in_turn else 0
+    )
+    logs = paths.jobs_dir()
+    views = {job.id: view(job, obstacles.get(job.id), now, logs) for job in shown}
     listed = Queue(
-        now, switches.paused, switches.paused_for, int(about[0]) if about else None, list(views.values())
+        now, switches.paused, switches.paused_for, starter.runner_pid(), list(views.values()), damaged
+    )
+    waiting = len(in_turn) + sum(
+        each.follows is not None or each.shares_folder_with is not None for each in obstacles.values()
     )
     with contextlib.suppress(PacedError):  # as from a daemon that an upgrade has yet to restart
-        for lane, answer in admission.answers(found, past, about[1:]) if not switches.paused else ():
-            views[lane[-1].id].due_at = views[lane[-1].id].due_at or answer["last_starts_at"]
-            if (hold := answer["hold"]) and lane[0].state == "waiting":
-                views[lane[0].id].due_at, views[lane[0].id].why = hold["until_at"], hold["why"]
-            if hold:
-                listed.lacks_room = listed.lacks_room or lane[0].id
+        for lane, answer in admission.answers(lanes, found, past) if not switches.paused else ():
+            _explain(lane, answer, views, now)
+            if answer["hold"]:
+                listed.lacks_room = listed.lacks_room or lane.jobs[0].id
             if answer["fit"] is not None:
-                listed.fit = min(len(turn) + len(blocked), max(listed.fit or 0, answer["fit"]))
+                listed.fit = min(waiting, max(listed.fit or 0, answer["fit"]))
+                listed.fit_tonight = min(
+                    waiting, max(listed.fit_tonight or 0, answer.get("fit_tonight") or 0)
+                )
             listed.week_ends_at = listed.week_ends_at or answer["week_ends_at"]
     return listed
 
 
-def awaits_user(job: Job) -> bool:
-    return job.queued and job.state == "needs_you"
+def _explain(lane: Lane, answer: admission.Answer, views: dict[str, JobView], now: float) -> None:
+    """Say of a lane's first job what it waits for, and of its last when it should start."""
+    first, last = views[lane.jobs[0].id], views[lane.jobs[-1].id]
+    last.due_at = last.due_at or answer["last_starts_at"]
+    if first.state == "waiting" and (hold := answer["hold"]):
+        first.due_at, first.why = hold["until_at"], hold["why"]
+    elif first.state == "waiting" and not lane.is_open(now):
+        first.cause, first.due_at, first.why = "service", lane.outage_until_at, job_text.WAITS_FOR_THE_SERVICE
 
 
-def view(job: Job, blocker: Job | None = None) -> JobView:
-    why = job_text.why(job.cause, job.detail, job.exit_code) if job.state != "running" else None
-    if job.queued and job.state == "waiting" and job.cause != "interrupted":
-        why = None  # its cause says how it ended before it was retried, not why it waits
-    if blocker:
-        why = f"after {blocker.id}" + ("" if blocker.is_live else f" ({job_text.state_name(blocker.state)})")
-    spend, tree = job.spend or Spend(), job.worktree
+def view(
+    job: Job, obstacle: Obstacle | None = None, now: float | None = None, logs: str | None = None
+) -> JobView:
+    why, cause = (job_text.why(job), job.cause) if job.why and job.state != "running" else (None, None)
+    if job.queued and job.state == "waiting" and cause not in ("interrupted", "silent", "service", "disk"):
+        why = cause = None  # its cause says how it ended before it was retried, not why it waits
+    if obstacle and (other := job_text.obstacle(obstacle)):
+        why, cause = other, None
+    orders, spend, tree, result = job.orders, job.cost.spend or _NOTHING, job.tree, job.result
+    text = job.why.text if job.why and cause else None
     return JobView(
         id=job.id,
         name=job.name or _found_name(job),
         state=job.state,
-        cause=job.cause if why and not blocker else None,
+        stage=job.stage,
+        cause=cause,
         why=why,
-        next=_next(job),
+        next=None if job.is_live else job_text.next_command(job),
+        question=text if cause == "question" else None,
+        output=None if cause == "question" else text,
         queued=job.queued,
-        priority=job.terms.get("PACED_PRIORITY"),
-        folder=job.folder,
-        after=job.after,
-        session=job.session,
+        priority=orders.terms.get("PACED_PRIORITY"),
+        folder=orders.folder,
+        repository=orders.project,
+        after=orders.after,
+        session=job.talk.session,
         pid=job.pid,
-        log=job.log,
-        resumes=job.resumes,
-        max_resumes=job.max_resumes,
-        exit_code=job.exit_code,
+        log=f"{logs}/{job.id}.log" if logs else job_db.log_file(job.id),
+        resumes=job.counts.resumes,
+        max_resumes=orders.max_resumes,
+        exit_code=None if job.is_live else result.exit_code,
         added_at=job.added_at or None,
         started_at=job.started_at,
         changed_at=job.changed_at,
         due_at=job.due_at,
-        duration_s=round(records.worked_s(job), 1),
-        usd=round(spend.usd, 6) if job.spend else None,
+        every_s=orders.every_s,
+        duration_s=round(turns.worked_s(job, now or time.time()), 1) if job.started_at else 0.0,
+        usd=round(spend.usd, 6) if job.cost.spend else None,
         five_hour_pts=spend.five_hour_pts and round(spend.five_hour_pts, 3),
         week_pts=spend.week_pts and round(spend.week_pts, 3),
         branch=tree.branch if tree else None,
         worktree=tree.path if tree else None,
-        last_message=job.last_message,
+        target=tree.target if tree else None,
+        diff=tree.diff if tree else None,
+        verified=result.verified,
+        ready=job.is_ready,
+        merged=result.fate == "merged",
+        discarded=result.fate == "discarded",
+        denied=result.denied,
+        last_message=result.last_message,
     )
-
-
-def _next(job: Job) -> str | None:
-    if job.state not in ("needs_you", "failed"):
-        return None
-    if job.queued:
-        return job_text.retry_command(job.id, job.cause, job.detail, job.empty_pool, job.resumable)
-    there = f"cd {shlex.quote(job.folder)} && " if job.folder else ""
-    return f"{there}claude --resume {job.session}" if job.session else None
 
 
 def _found_name(job: Job) -> str:
@@ -102,10 +123,6 @@ def _found_name(job: Job) -> str:
 
     prompt = None
     with contextlib.suppress(OSError):
-        for path in (
-            transcript.find(job.session, job.variables.get("CLAUDE_CONFIG_DIR")).values()
-            if job.session
-            else ()
-        ):
+        if path := transcript.of_session(job.talk.session, job.orders.account.get("CLAUDE_CONFIG_DIR")):
             prompt = transcript.first_prompt(path)
-    return shorten(printable(prompt or os.path.basename(job.folder or "") or job.id), NAME_COLUMNS)
+    return shorten(printable(prompt or os.path.basename(job.orders.folder or "") or job.id), NAME_COLUMNS)

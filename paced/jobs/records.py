@@ -1,93 +1,142 @@
-"""Reads and updates job records, and corrects those whose processes have died."""
+"""Reads job records, and is their only writer: every change goes through `life.step`."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from paced.core import jobs as rules
+from paced.core.jobs import turns
+from paced.core.jobs.record import Job, JobError
 from paced.store import job_db
 from paced.store.job_db import Jobs
-from paced.store.job_record import Job, JobError
+from paced.words import jobs as job_text
 from paced_client import locks
 
-BATCH_GAP_S = 60.0
-SAME_START_S = 2.0  # a process's creation time is worked out from the boot time, which moves with the clock
+if TYPE_CHECKING:  # a listing seldom needs the machine, so it is imported late
+    from paced.core.jobs.events import Event, Order
 
 
-def is_alive(job: Job) -> bool:
-    """Whether its keeper or its command is running. The command goes on if only the keeper is killed."""
-    return locks.is_held(job_db.lock_file(job.id)) or command_is_running(job)
+class Ledger:
+    """One transaction."""
 
+    def __init__(self, jobs: Jobs) -> None:
+        self.jobs = jobs
+        self.news: list[tuple[Job, str | None]] = []  # each job to announce, and why it has paused the queue
+        self.repeats: list[Job] = []
+        self.order: Order | None = None  # what the last event asks of the job's keeper
 
-def command_is_running(job: Job) -> bool:
-    return job.process is not None and abs((created_at(job.process[0]) or 0) - job.process[1]) < SAME_START_S
+    def get(self, job_id: str) -> Job:
+        if job := self.jobs.get(job_id):
+            return job
+        raise JobError(f"Job {job_id} has been removed.")
 
+    def apply(self, job: Job, *events: "Event") -> Job:
+        from paced.core.jobs import events as ev
+        from paced.core.jobs import life
 
-def created_at(pid: int) -> float | None:
-    import psutil  # slow to import, and a listing seldom needs it
+        for event in events:
+            job, effects = life.step(job, event, time.time())
+            self.order, paused_for = None, None
+            for effect in effects:
+                match effect:
+                    case ev.Tally(failure):
+                        before = self.jobs.switches()
+                        after = turns.tally(before, failure, job_text.why(job))
+                        paused_for = None if before.paused else after.paused_for
+                        self.jobs.save_switches(after)
+                    case ev.Announce():
+                        self.news.append((job, paused_for))
+                    case ev.Repeat(orders):
+                        from paced.jobs import origin
 
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except psutil.Error:
-        return None
-
-
-def recover(job: Job, now: float) -> bool:
-    """Update the record of a job whose processes died, as in a restart. Returns whether it changed."""
-    if not job.kept or is_alive(job):
-        return False
-    job.kept, job.process = False, None
-    if job.cancelling:
-        job.enter("cancelled", now)
-        job.due_at = job.responses = None
-    elif job.queued or not job.resumable or job.responses is None:  # not a job that only waited for a reset
-        may_resume = job.resumable or (job.queued and not job.begun)
-        state, cause = rules.conclude(rules.Exit(None, None, may_resume, job.interruptions))
-        job.interruptions, job.due_at = job.interruptions + 1, None
-        job.enter(state, now, cause)
-    return True
-
-
-def worked_s(job: Job) -> float:
-    return job.worked_s + (
-        max(0.0, time.time() - job.noted_at) if job.state == "running" and job.process else 0.0
-    )
-
-
-def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:
-    """The jobs that are live, have ended since then, need their user, or are followed by a live job."""
-    found = with_those_followed(jobs, jobs.all(ended_since_at, or_in="needs_you"))
-    for job in found:
-        if job.kept:
-            recover(job, max(job.changed_at, job.noted_at))
-    return found
+                        new_id = os.urandom(4).hex()
+                        tree = job.tree and origin.named(job.tree, new_id, job.name or "")
+                        self.repeats.append(life.again(job, orders, new_id, tree, time.time()))
+                        self.jobs.add([(self.repeats[-1], self.jobs.recipe(job.id))])
+                    case _:
+                        self.order = effect
+        self.jobs.save(job)
+        return job
 
 
 @contextlib.contextmanager
-def changing(job_id: str) -> Iterator[Job]:
+def changing() -> Iterator[Ledger]:
     with job_db.writing() as jobs:
-        job = jobs.get(job_id)
-        if job is None:
-            raise JobError(f"Job {job_id} has been removed.")
-        yield job
-        job.noted_at = time.time()
-        jobs.save(job)
+        yield (ledger := Ledger(jobs))
+    if ledger.news:
+        from paced.jobs import news
+
+        for job, paused_for in ledger.news:
+            news.announce(job, paused_for)
+
+
+def is_lost(job: Job) -> bool:
+    """Whether its keeper has died. Ask inside a transaction, or the keeper may just have finished."""
+    return job.stage is not None and not locks.is_held(job_db.lock_file(job.id))
+
+
+def recover() -> None:
+    """End what is left of the jobs whose keepers have died, and only then record that they were interrupted."""
+    with job_db.reading() as jobs:
+        lost = [job for job in jobs.live() if is_lost(job)]
+    for job in lost:
+        from paced.core.jobs.events import Interrupted
+        from paced.jobs import processes
+
+        # With the lock, nobody can give the job a new keeper, whose processes would bear the same mark.
+        if lock := job_db.claim(job.id):
+            with lock:
+                processes.of(job).end()
+                with changing() as ledger:
+                    if ledger.jobs.get(job.id) == job:
+                        ledger.apply(job, Interrupted())
+
+
+def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:
+    """The jobs that are live, have ended since then, await their user, or are followed by a live job.
+
+    A job whose keeper has died is shown as it will be once the runner has seen that.
+    """
+    found = with_those_followed(jobs, jobs.all(ended_since_at))
+    for index, job in enumerate(found):
+        if job.stage and is_lost(job):
+            from paced.core.jobs import events, life
+
+            found[index] = life.step(job, events.Interrupted(), max(job.changed_at, job.noted_at))[0]
+    return found
+
+
+def with_those_followed(jobs: Jobs, found: list[Job]) -> list[Job]:
+    known = {job.id for job in found}
+    missing = {each for job in found if job.orders.after and job.is_live for each in job.orders.after} - known
+    return found + list(filter(None, map(jobs.get, sorted(missing))))
+
+
+def sources(jobs: Jobs, job: Job) -> list[Job]:
+    """The jobs whose unmerged work this one builds on: those that it follows or, if they have none, their own."""
+    found, todo, seen = [], list(job.orders.after), set()
+    while todo:
+        if (each := jobs.get(todo.pop(0))) and each.id not in seen:
+            seen.add(each.id)
+            if not each.has_work_to_merge:
+                todo += each.orders.after
+            elif each.tree and job.tree and each.tree.repository == job.tree.repository:
+                found.append(each)
+    return found
 
 
 def named(found: list[Job], text: str) -> Job:
     """The one job with this id or name, or else the one whose id, name or session starts so."""
     exact = [job for job in found if text in (job.id, job.name)]
-    # A name that is used night after night means the job that has not finished.
-    matches = [job for job in exact if job.state not in ("done", "cancelled")] or exact
+    # A name that is used night after night means the job that has not been dealt with.
+    matches = [job for job in exact if job.is_ready or job.state not in ("done", "cancelled")] or exact
     if text and not matches:
+        start = text.casefold()
         matches = [
             job
             for job in found
-            if any(
-                (each or "").casefold().startswith(text.casefold())
-                for each in (job.id, job.name, job.session)
-            )
+            if any((each or "").casefold().startswith(start) for each in (job.id, job.name, job.talk.session))
         ]
     if not matches:
         raise JobError(f"No job matches {text!r}; `paced queue --all` lists them.")
@@ -97,37 +146,7 @@ def named(found: list[Job], text: str) -> Job:
     return matches[0]
 
 
-def blockers(found: list[Job]) -> dict[str, Job]:
-    """For each job that follows others, the first of them that is not done. `found` must include them."""
-    undone = {job.id: job for job in found if job.state != "done"}
-    return {
-        job.id: blocker
-        for job in found
-        if job.is_live and (blocker := next((undone[each] for each in job.after if each in undone), None))
-    }
-
-
-def latest_batch(found: list[Job]) -> list[Job]:
-    """The live jobs, and the queued ones that have ended since the queue was last empty for BATCH_GAP_S."""
-    batch: list[Job] = []
-    from_at = float("inf")
-    for job in sorted(found, key=lambda job: -float("inf") if job.is_live else -job.changed_at):
-        if job.is_live or (job.queued and job.changed_at >= min(from_at, time.time()) - BATCH_GAP_S):
-            batch += [job] * (job.state != "cancelled")
-            from_at = min(from_at, job.added_at) if job.queued else from_at
-    return batch
-
-
-def with_those_followed(jobs: Jobs, found: list[Job]) -> list[Job]:
-    known = {job.id for job in found}
-    missing = {each for job in found if job.is_live for each in job.after} - known
-    return found + list(filter(None, map(jobs.get, sorted(missing))))
-
-
-def stuck(found: list[Job]) -> set[str]:
-    """The live jobs that follow, however indirectly, one that has ended without being done."""
-    blocked, ids = blockers(found), set()
-    for job in sorted(found, key=lambda job: job.added_at):  # a job is added after those that it follows
-        if (blocker := blocked.get(job.id)) and (not blocker.is_live or blocker.id in ids):
-            ids.add(job.id)
-    return ids
+def find(text: str) -> Job:
+    with job_db.reading() as jobs:
+        job = jobs.get(text)
+        return job if job and not is_lost(job) else named(current(jobs), text)

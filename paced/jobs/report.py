@@ -5,7 +5,7 @@ import contextlib
 from paced.core.windows import SEVEN_DAY
 from paced.history import archive
 from paced.history.database import HistoryError
-from paced.jobs import listing, records, worktrees
+from paced.jobs import elsewhere, listing, records
 from paced.shapes import Status
 from paced.store import job_db
 from paced.words.report import Report, Totals, Week
@@ -13,17 +13,13 @@ from paced_client import paths
 
 
 def since(since_at: float, status: Status) -> Report:
-    """A job that needs its user is in every report until they have seen to it."""
+    """A job that needs its user, or is ready to merge, is in every report until they have seen to it."""
+    elsewhere.catch_up()
     with job_db.reading() as jobs:
         found, switches = records.current(jobs, since_at), jobs.switches()
-    unstarted = {job.id for job in found if job.is_live and not (job.started_at or job.kept)}
-    views = []
-    for job in found:
-        if job.id not in unstarted and (
-            job.is_live or job.changed_at >= since_at or listing.awaits_user(job)
-        ):
-            views.append(view := listing.view(job))
-            view.diff = worktrees.diff(job.worktree) if job.worktree and job.worktree.made else None
+    unstarted = {job.id for job in found if job.is_live and not (job.started_at or job.stage)}
+    told = (job for job in found if job.is_live or job.changed_at >= since_at or job.awaits_user)
+    views = [listing.view(job) for job in told if job.id not in unstarted]
     totals = Totals(
         round(sum(each.duration_s for each in views), 1),
         round(sum(each.usd or 0.0 for each in views), 6),

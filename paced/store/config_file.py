@@ -24,7 +24,7 @@ def _table() -> dict[str, Any]:
 
 
 def completed(stored: Config) -> Config:
-    """The last good settings from state.json, with the two that it leaves out taken from a rejected file."""
+    """The last good settings from state.json, with those that it leaves out taken from a rejected file."""
     for key in PRIVATE_KEYS:
         with contextlib.suppress(OSError, ValueError, RecursionError, KeyError):
             stored = parse_config({key: _table()[key]}, stored)

@@ -12,7 +12,11 @@ from paced.store import formats
 from paced.store.formats import FORMAT
 
 MAX_STATE_BYTES = 256 << 20
-PRIVATE_KEYS = ("folders", "notify_command")  # they name the user's folders, so they are not stored
+PRIVATE_KEYS = (
+    "folders",
+    "projects",
+    "notify_command",
+)  # they name the user's folders, so they are not stored
 Known = defaultdict[str, dict[tuple[str, str], msgspec.Raw]]  # by session: the text of its record and tickets
 
 

@@ -7,11 +7,11 @@ from paced import times
 
 
 def clock(at: float, now: float, zone: str | None) -> str:
-    """`14:00` today, `Wed 14:00` within a week and `01-31 14:00` beyond, in the caller's zone (its TZ)."""
+    """`14:00` today, `Wed 14:00` within a week and `31 Jan 14:00` beyond, in the caller's zone (its TZ)."""
     then, today = (datetime.fromtimestamp(each, times.zone(zone)) for each in (at, now))
     days = (then.date() - today.date()).days
     if days == 0 or not -7 < days <= 7:
-        return dated(at, now, zone)
+        return f"{then:%H:%M}" if days == 0 else f"{then.day} {then:%b %H:%M}"
     return then.strftime("next %a %H:%M" if days == 7 else "%a %H:%M")
 
 

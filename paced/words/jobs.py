@@ -1,48 +1,44 @@
-"""The sentences about one job: for its user, for its log, and for the model when the job is resumed."""
+"""The sentences about one job, for its user and for its log."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from paced.core.jobs import LIKE_FAILURES, Cause, State
-from paced.words.amounts import pct
+from paced.core.jobs.record import Cause, Diff, Job, JobState, Stage
+from paced.core.jobs.turns import LIKE_FAILURES, Obstacle
+from paced.words.amounts import pct, span
 from paced.words.text import printable
 
 if TYPE_CHECKING:  # a listing must not wait for the core to load
     from paced.core.state import Hold
 
-_GO_ON = "Carry on with the task from where it stopped."
-CARRY_ON: dict[Cause | None, str] = {
-    "hold": f"paced stopped this session at a usage limit. {_GO_ON}",
-    "interrupted": f"This session was interrupted, so check what your last step really did. {_GO_ON}",
-    "denied": f"The user has queued this task again, and its permissions may have changed. {_GO_ON}",
-    None: f"The user has queued this task again. {_GO_ON}",
-}
-HANDOFF = " The notes that come with this say where the work stands."
-RESUMES_USED = "This job has used its {} resumes (--max-resumes)."
-CONVERSATION_GONE = "Claude Code no longer has its conversation"
-OTHER_LOGIN = "the runner does not have the login that it began with"
-
-NOT_COMMITTED = "Note: a worktree starts from the last commit, without your uncommitted changes."
-NO_SERVICE = (
-    "Note: no service manager has the runner. After a restart, or a logout that ends your processes, "
-    "`paced queue` starts it again. `paced setup` installs it as a service where it can."
+WAITS_FOR_THE_SERVICE = "it is waiting for the service"
+LINGERED = "Claude Code had answered, and did not exit, so it was ended."
+BASELINE = "Trying the verify command before the job changes anything."
+SETUP_SKIPPED = (
+    "The set-up command is not run on code that a model wrote, because this job has no verify command."
 )
 START_IN_A_SHELL = (
     "Run `paced queue` in a shell to start the runner. It cannot be started from here, because Claude Code does "
     "not pass this session's login on."
 )
-NO_LINGER = "Note: jobs pause while you are logged out. To keep them going: loginctl enable-linger"
-LAUNCHD_LOGOUT = "Note: jobs pause while you are logged out, so lock the screen instead."
+# What would stop the night, and its cure
+NO_SERVICE = (
+    "No service manager has the runner, so a restart or a logout can stop the queue.",
+    "`paced queue` starts it again, and `paced setup` installs it as a service where it can.",
+)
+NO_LINGER = ("Jobs pause while you are logged out.", "To keep them going: loginctl enable-linger")
+LAUNCHD_LOGOUT = ("Jobs pause while you are logged out.", "Lock the screen instead.")
+WSL = (
+    "WSL stops soon after its last terminal closes, and jobs with it.",
+    "Leave one open, and keep Windows awake.",
+)
 
-
-class Diff(Struct):
-    files: int
-    added: int
-    removed: int
-    uncommitted: bool
+_EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_DOING = {"prepare": "being set up", "verify": "being verified", "work": "working"}
 
 
 class JobView(Struct, kw_only=True):
@@ -50,13 +46,17 @@ class JobView(Struct, kw_only=True):
 
     id: str
     name: str
-    state: State
+    state: JobState
+    stage: Stage | None
     cause: Cause | None
     why: str | None
     next: str | None  # the command that continues it
+    question: str | None
+    output: str | None  # the end of what failed, or the model's own account of what it left undone
     queued: bool
     priority: str | None
     folder: str | None
+    repository: str | None
     after: list[str]
     session: str | None
     pid: int
@@ -68,34 +68,78 @@ class JobView(Struct, kw_only=True):
     started_at: float | None
     changed_at: float
     due_at: float | None
+    every_s: float | None
     duration_s: float
     usd: float | None
     five_hour_pts: float | None
     week_pts: float | None
     branch: str | None
     worktree: str | None
+    target: str | None
+    diff: Diff | None
+    verified: bool | None
+    ready: bool  # it is done, and has work that is yet to be merged
+    merged: bool
+    discarded: bool
+    denied: list[str]
     last_message: str | None
-    diff: Diff | None = None  # only in a report
 
     def is_due_later(self, now: float) -> bool:
         return self.due_at is not None and self.state in ("waiting", "held") and self.due_at > now
 
+    @property
+    def project(self) -> str:
+        return os.path.basename(self.repository or self.folder or "")
 
-def state_name(state: State) -> str:
+    @property
+    def outcome(self) -> str:
+        """Its state, with what has become of a finished job's work."""
+        return (
+            "ready"
+            if self.ready
+            else "merged"
+            if self.merged
+            else "discarded"
+            if self.discarded
+            else self.state
+        )
+
+
+OUTCOMES = (
+    "needs_you",
+    "failed",
+    "ready",
+    "running",
+    "held",
+    "waiting",
+    "merged",
+    "done",
+    "discarded",
+    "cancelled",
+)
+
+
+def state_name(state: str) -> str:
     return state.replace("_", " ")
 
 
 def counts(found: Mapping[str, int]) -> str:
-    names = {"needs_you": "need you" if found.get("needs_you", 0) > 1 else "needs you"}
-    order = ("needs_you", "failed", "done", "cancelled", "running", "held", "waiting")
-    return ", ".join(f"{found[state]:,} {names.get(state, state)}" for state in order if found.get(state))
+    names = {
+        "needs_you": "need you" if found.get("needs_you", 0) > 1 else "needs you",
+        "ready": "ready to merge",
+    }
+    return ", ".join(f"{found[each]:,} {names.get(each, each)}" for each in OUTCOMES if found.get(each))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def greeting(ended: Mapping[str, int]) -> str:
     return f"Jobs while you were away: {counts(ended)}. `/paced report` or `paced report` says more."
 
 
-def notice(name: str, state: State, reason: str | None) -> str:
+def notice(name: str, state: JobState, reason: str | None) -> str:
     verbs = {
         "running": "has started",
         "waiting": "will be resumed",
@@ -106,7 +150,9 @@ def notice(name: str, state: State, reason: str | None) -> str:
 
 
 def no_room(hold: "Hold") -> str:
-    window = {"five_hour": "the 5-hour window", "seven_day": "the week"}.get(hold.window or "", "a window")
+    window = {"five_hour": "the 5-hour window", "seven_day": "the week"}.get(
+        hold.window or "", "its model's week"
+    )
     used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
     if hold.reason == "manual":
         return "`paced hold` was run, and `paced release --all` lifts it"
@@ -115,51 +161,121 @@ def no_room(hold: "Hold") -> str:
     return f"{window} is full" if hold.reason == "limit" else f"{window} has too little room for a job{used}"
 
 
-def why(cause: Cause | None, detail: str | None, exit_code: int | None) -> str | None:
-    detail = printable(detail or "").rstrip(".")
+def obstacle(found: Obstacle) -> str | None:
+    if other := found.follows:
+        return f"after {other.id}" + ("" if other.is_live else f" ({state_name(other.state)})")
+    return (
+        f"after {found.shares_folder_with.id}, which is in the same folder"
+        if found.shares_folder_with
+        else None
+    )
+
+
+def why(job: Job) -> str | None:
+    if job.why is None or job.state == "running":
+        return None
+    cause, detail, verify = job.why.cause, printable(job.why.detail or "").rstrip("."), job.orders.verify
+    target = (job.tree and job.tree.target) or "its branch"
     match cause:
         case "hold" | "budget" | "stopped":
-            return detail or {"hold": "it waits for the reset"}.get(cause, "paced stopped it")
+            return detail or ("it waits for the reset" if cause == "hold" else "paced stopped it")
+        case "service":
+            return WAITS_FOR_THE_SERVICE if job.is_live else f"the service kept failing ({detail})"
+        case "disk":
+            return "it is waiting for room on the disk" if job.is_live else "the disk was full"
         case "interrupted":
-            return "it was interrupted" + (
-                f", and {detail}" if detail else " by a kill, a logout or a restart"
+            return f"it was interrupted {detail or 'by a kill, a logout or a restart'}"
+        case "silent":
+            return f"Claude Code did nothing for {span(job.orders.silence_s)}" + (
+                f", {detail}" if detail else ""
             )
+        case "timeout":
+            return f"it was still {_DOING.get(detail, 'working')} at its time limit of {span(job.orders.timeout_s)}"
+        case "tries":
+            return f"it was started {job.counts.tries} times, and never came to an end"
         case "denied":
             return f"it was denied permission to use {detail}"
         case "login":
             return "Claude Code is not logged in where the job runs"
+        case "payer":
+            return (
+                f"the runner's {detail} is not what it was added with. Go on from a shell that has its login"
+            )
         case "error":
-            return f"exit code {exit_code}" + (f" ({detail})" if detail else "")
+            return f"exit code {job.result.exit_code}" + (f" ({detail})" if detail else "")
         case "setup":
             return f"it could not be started: {detail.removeprefix('[paced] Stopped: ')}"
+        case "moved":
+            return f"{detail} is no longer there. Go on from the folder that has taken its place"
+        case "forgotten":
+            return "Claude Code no longer has its conversation"
         case "orphaned":
             return f"job {detail}, which it was to follow, was removed"
         case "taken_over":
             return "its session has gone on without it"
-    return None
+        case "question":
+            return "it has a question"
+        case "partial":
+            return "it did not finish"
+        case "unverified":
+            rounds = f", after {plural(job.counts.rounds, 'round')} of mending" * bool(job.counts.rounds)
+            return printable(f"{detail or f'`{verify}`'} fails{rounds}")
+        case "broken":
+            return printable(f"{detail or f'`{verify}`'} fails, as it did before any job changed anything")
+        case "conflict" if detail == "collision":
+            return f"it fails to verify together with what is on {target} now"
+        case "conflict":
+            return f"it conflicts with what is on {target} now"
+        case "git":
+            return f"its work could not be committed: {detail}"
 
 
-def in_the_log(state: State, cause: Cause | None, detail: str | None, exit_code: int | None) -> str:
-    ending = " It goes on by itself." if state in ("held", "waiting") else ""
-    return f"{state_name(state).capitalize()}: {why(cause, detail, exit_code)}.{ending}"
+def in_the_log(job: Job) -> str:
+    return f"{state_name(job.state).capitalize()}: {why(job)}.{' It goes on by itself.' * job.is_live}"
 
 
-def retry_command(
-    job_id: str, cause: Cause | None, detail: str | None, empty_pool: str | None, is_claude: bool
-) -> str:
-    retry = f"paced queue retry {job_id}"
-    if cause == "denied" and is_claude:
-        tools = (detail or "").split(", ")
-        others = [tool for tool in tools if tool not in ("Write", "Edit", "MultiEdit", "NotebookEdit")]
-        options = ["--permission-mode", "acceptEdits"] * (others != tools)
-        return f"{retry} -- {shlex.join(options + (['--allowedTools', *others] if others else []))}"
-    if cause == "budget" and empty_pool:
-        return f"paced budget --pool {shlex.quote(empty_pool)} SPEC && {retry}"
-    if cause == "budget":
-        return f"{retry} --budget SPEC"
-    if cause == "login":
-        return f"claude auth login && {retry}"
-    return f"{retry} --fresh" if detail == CONVERSATION_GONE else retry
+def next_command(job: Job) -> str | None:
+    """The command that removes the cause for which a job has ended, or that merges it."""
+    if job.is_ready:
+        return f"paced queue merge {job.id}"
+    if job.why is None or job.state not in ("needs_you", "failed"):
+        return None
+    cause, cure = job.why.cause, job.why.cure
+    if not job.can_change_keeper or (
+        not job.queued and cause not in ("question", "partial", "payer", "timeout")
+    ):
+        there = f"cd {shlex.quote(job.orders.folder)} && " if job.orders.folder else ""
+        return f"{there}claude --resume {job.talk.session}" if job.talk.session else None
+    before = ""
+    match cause:
+        case "question":
+            return f"paced queue reply {job.id}"
+        case "conflict" if job.why.detail:  # it has no conversation in which to mend that
+            before = f"paced queue discard {job.id} && "
+        case "broken":
+            cure = ("--verify", "")
+        case "timeout":
+            cure = ("--timeout", _length(max(2 * job.orders.timeout_s, 60)))
+        case "login":
+            before = "claude auth login && "
+        case "denied" if job.orders.is_claude:
+            tools = (job.why.detail or "").split(", ")
+            others = [tool for tool in tools if tool not in _EDITING_TOOLS]
+            cure = (
+                "--",
+                *["--permission-mode", "acceptEdits"] * (others != tools),
+                *["--allowedTools"] * bool(others),
+                *others,
+            )
+        case "budget" if job.why.empty_pool:
+            before = f"paced budget --pool {shlex.join(job.why.empty_pool)} && "
+        case "budget":
+            cure = cure or ("--budget", job.orders.terms.get("PACED_BUDGET", "off"))
+    return f"{before}{shlex.join(['paced', 'queue', 'retry', job.id, *cure])}"
+
+
+def _length(seconds: float) -> str:
+    return f"{seconds / 3600:.0f}h" if seconds % 3600 == 0 else f"{-(-seconds // 60):.0f}m"
 
 
 def which(new: Sequence[JobView]) -> str:
@@ -179,19 +295,10 @@ def paused(reason: str | None) -> str:
     return f"The queue is paused{cause}. `paced queue resume` lets it go on."
 
 
-def runner_lacks(names: list[str], pid: int, is_systemd: bool, is_service: bool) -> str:
-    restart = f"`kill {pid}`, and then `paced queue`"
-    if is_service:
-        give = f"systemctl --user import-environment {' '.join(names)}" if is_systemd else "launchctl setenv"
-        restart = f"`{give}`, then {restart}"
-    return (
-        f"Warning: this shell sets {', '.join(names)}, and the runner does not. paced stores no credential, so jobs "
-        f"use the runner's login. To give it this shell's: {restart}."
-    )
+def guarded(folder: str) -> str:
+    return f"macOS keeps a service out of {folder}, so jobs there will be refused or will hang."
 
 
-def runner_has(names: list[str]) -> str:
-    return (
-        f"Warning: the runner was started with {', '.join(names)} set, and this shell was not. "
-        "Jobs get the runner's, and may be billed outside your subscription."
-    )
+def grant_access(python: str) -> str:
+    where = "System Settings > Privacy & Security > Full Disk Access"
+    return f"In {where}, add {os.path.realpath(python)}. Or move the project to another folder."

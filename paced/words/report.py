@@ -2,19 +2,17 @@
 
 from msgspec import Struct
 
-from paced.core.jobs import State
-from paced.words import columns
+from paced.words import cards, columns
 from paced.words import jobs as job_text
 from paced.words import queue as queue_text
 from paced.words.amounts import clock, dollars, pct, span
-from paced.words.jobs import Diff, JobView, state_name
-from paced.words.text import printable, shorten
+from paced.words.jobs import OUTCOMES, JobView
+from paced.words.text import display_width
+from paced.words.wrapping import paragraphs
 
-UNCOMMITTED = "* Not committed, so it is only in the job's worktree: see `git worktree list`."
-_BY_URGENCY: tuple[State, ...] = ("needs_you", "failed", "running", "held", "waiting", "done", "cancelled")
-_HEADINGS = ("JOB", "OUTCOME", "TIME", "5H PTS", "WEEK PTS", "COST", "DIFF", "BRANCH", "LAST MESSAGE")
-_JOB, _OUTCOME, _TIME, _FIVE_HOUR, _WEEK, _COST, _DIFF, _BRANCH, _MESSAGE = range(len(_HEADINGS))
-_FIGURES = (_TIME, _FIVE_HOUR, _WEEK, _COST)
+_HEADINGS = ("ID", "PROJECT", "JOB", "OUTCOME", "DIFF", "TIME", "COST", "LAST MESSAGE")
+_ID, _PROJECT, _JOB, _OUTCOME, _DIFF, _TIME, _COST, _MESSAGE = range(len(_HEADINGS))
+_GROUPS = {"Ready to merge": ("ready",), "Unfinished": ("running", "held", "waiting")}
 
 
 class Week(Struct):
@@ -45,66 +43,77 @@ class Report(Struct):
 
 
 def text(found: Report, zone: str | None, width: int, height: int | None) -> str:
-    """To fit in `height`, it first drops each job's second line, and then the least urgent jobs."""
+    """What needs the user is never cut. To fit in `height`, the other jobs get a line each, and then fewer."""
     since = f"Since {clock(found.since_at, found.now, zone)}"
-    states: list[State] = [job.state for job in found.jobs]
-    states += ["waiting"] * found.waiting
-    head = [f"{since}: {queue_text.counts(states)}." if found.jobs else f"{since}, no job has run."]
+    states = [job.outcome for job in found.jobs] + ["waiting"] * found.waiting
+    said = [f"{since}: {queue_text.counts(states)}." if found.jobs else f"{since}, no job has run."]
     if found.waiting and not found.jobs:
-        head.append(f"Still waiting: {found.waiting:,}. `paced queue` says why.")
+        said.append(f"Still waiting: {found.waiting:,}. `paced queue` says why.")
     if found.paused:
-        head.append(job_text.paused(found.paused_for))
-    if not found.jobs:
+        said.append(job_text.paused(found.paused_for))
+    jobs = sorted(found.jobs, key=lambda job: (OUTCOMES.index(job.outcome), job.changed_at))
+    needy = [job for job in jobs if job.state in ("needs_you", "failed")]
+    if needy or any(job.ready for job in jobs):
+        said.append("To go through them: paced review")
+    head, rest = paragraphs(said, width), jobs[len(needy) :]
+    if not jobs:
         return "\n".join(head)
 
-    jobs = sorted(found.jobs, key=lambda job: (_BY_URGENCY.index(job.state), job.changed_at))
-    head += [*queue_text.needs(jobs, width, None if height is None else max(1, height // 8)), ""]
-    foot = [UNCOMMITTED] if any(job.diff and job.diff.uncommitted for job in jobs) else []
-    foot += ["", _week(found, found.week, zone)] if found.week else []
-    # Three more lines go to the headings, the totals and the shell's prompt.
-    room = None if height is None else height - sum(-(-(len(line) or 1) // width) for line in head + foot) - 3
-    if room is None or 2 * len(jobs) <= room:
-        return "\n".join(head + _in_two_lines(jobs, found.totals, width) + foot)
-    kept = jobs if len(jobs) <= room else jobs[: max(1, room - 1)]
-    *rows, total = _in_one_line(kept, found.totals, width)
-    if hidden := len(jobs) - len(kept):
-        rows.append(f"And {hidden:,} more; `paced report --all` shows everything.")
-    return "\n".join([*head, *rows, total, *foot])
+    foot = [
+        "",
+        *paragraphs(
+            [_totals(found.totals), *([_week(found, found.week, zone)] if found.week else [])], width
+        ),
+    ]
+    # One line goes to the shell's prompt, and two to the other jobs, if only to count them.
+    room = None if height is None else height - _rows(head + foot, width) - 1
+    head += cards.needs(needy, width, room=room and room - 2 * bool(rest))
+    room = None if height is None else height - _rows(head + foot, width) - 1
+    if room is None or (3 * len(rest) <= room and _rows(_in_full(rest, width), width) <= room):
+        return "\n".join(head + _in_full(rest, width) + foot)
+    kept = rest if len(rest) <= room - 2 else rest[: max(0, room - 3)]
+    more = [f"And {len(rest) - len(kept):,} more: paced report --all"] * (len(kept) < len(rest))
+    return "\n".join([*head, *[""] * bool(rest), *_in_one_line(kept, width), *more, *foot])
 
 
-def _in_one_line(jobs: list[JobView], totals: Totals, width: int) -> list[str]:
-    elastic, optional = {_JOB: 16, _MESSAGE: 12}, (_BRANCH, _FIVE_HOUR, _TIME)
-    return columns.plain(columns.fit(_cells(jobs, totals), width, _FIGURES, elastic, optional))
+def _rows(lines: list[str], width: int) -> int:
+    return sum(-(-(display_width(line) or 1) // width) for line in lines)
 
 
-def _in_two_lines(jobs: list[JobView], totals: Totals, width: int) -> list[str]:
-    cells = [row[:_BRANCH] for row in _cells(jobs, totals)]
-    heading, *body, total = columns.plain(columns.fit(cells, width, _FIGURES, {_JOB: 16}, (_FIVE_HOUR,)))
-    lines = [heading]
-    for job, line in zip(jobs, body, strict=True):
-        more = printable(" · ".join(filter(None, [job.id, job.branch, _last_word(job)])))
-        lines += [line, "  " + shorten(more, width - 2)]
-    return [*lines, total]
+def _in_full(jobs: list[JobView], width: int) -> list[str]:
+    lines, last = [], None
+    for job in jobs:
+        heading = next((name for name, outcomes in _GROUPS.items() if job.outcome in outcomes), "Over")
+        lines += ["", heading] * (heading != last) + cards.in_report(job, width)
+        last = heading
+    return lines
 
 
-def _cells(jobs: list[JobView], totals: Totals) -> list[list[str]]:
+def _in_one_line(jobs: list[JobView], width: int) -> list[str]:
     rows = [list(_HEADINGS)]
     for job in jobs:
-        duration, cost = queue_text.spent(job)
-        points = [_points(job.five_hour_pts), _points(job.week_pts)]
-        extras = [_diff(job.diff), job.branch or "", _last_word(job) or ""]
-        rows.append([job.name, state_name(job.state), duration, *points, cost, *extras])
-    points = [_points(totals.five_hour_pts), _points(totals.week_pts)]
-    rows.append(["Total", "", span(totals.duration_s), *points, dollars(totals.usd), "", "", ""])
-    for column in (_DIFF, _BRANCH):
-        if not any(row[column] for row in rows[1:]):
-            rows[0][column] = ""  # which drops the column
-    return rows
+        diff = f"+{job.diff.added} -{job.diff.removed}" if job.diff and job.diff.files else ""
+        outcome = "verified" if job.ready and job.verified else job.outcome
+        rows.append(
+            [
+                job.id,
+                job.project,
+                job.name,
+                outcome,
+                diff,
+                *queue_text.spent(job),
+                job.why or job.last_message or "",
+            ]
+        )
+    if not any(row[_DIFF] for row in rows[1:]):
+        rows[0][_DIFF] = ""  # which drops the column
+    elastic, optional = {_PROJECT: 10, _JOB: 20, _MESSAGE: 20}, (_TIME, _COST, _DIFF)
+    return columns.plain(columns.fit(rows, width, (_TIME, _COST), elastic, optional)) if jobs else []
 
 
-def _last_word(job: JobView) -> str | None:
-    """A job that needs its user has its reason at the top of the report. Any other has it here."""
-    return job.last_message if job.state == "needs_you" else job.why or job.last_message
+def _totals(totals: Totals) -> str:
+    points = cards.points(totals.five_hour_pts, totals.week_pts)
+    return f"In all: {', '.join([span(totals.duration_s), dollars(totals.usd), *points])}."
 
 
 def _week(found: Report, week: Week, zone: str | None) -> str:
@@ -114,17 +123,5 @@ def _week(found: Report, week: Week, zone: str | None) -> str:
         level = f"The week is at {pct(week.used_pct)}"
     else:
         level = f"The week went from {pct(week.from_pct)} to {pct(week.used_pct)}"
-    points = found.totals.week_pts or 0.0
-    took = f"; jobs took about {_points(points)} points" if round(points, 1) else ""
     resets = f" It resets {clock(week.resets_at, found.now, zone)}." if week.resets_at else ""
-    return f"{level}{took}.{resets}"
-
-
-def _points(points: float | None) -> str:
-    return "-" if points is None else f"{points:.1f}"
-
-
-def _diff(diff: Diff | None) -> str:
-    if diff is None or not diff.files:
-        return "none" if diff else ""
-    return f"+{diff.added} -{diff.removed}{'*' * diff.uncommitted}"
+    return f"{level}.{resets}"

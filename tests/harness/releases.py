@@ -13,7 +13,7 @@ from tests.harness.claude import CACHE
 from tests.harness.guest import REPO, SHIPPED
 from tests.harness.tools import need
 
-COMMITS = {"0.1.0": "7854111"}
+COMMITS = {"0.1.0": "7854111", "0.2.0": "94ca706"}
 INSTALL_TIMEOUT_S = 300
 
 

@@ -1,9 +1,13 @@
 """Works the queue as a user does."""
 
+import contextlib
 import json
+import os
+from unittest import mock
 
 import psutil
 
+from paced.store import job_db
 from tests.harness import wait_until
 
 
@@ -37,6 +41,9 @@ class Desk:
         lines = (self.lab.paced_home / "jobs" / f"{job_id}.log").read_text().splitlines()
         return json.loads([line for line in lines if line.startswith("{")][-1])
 
+    def prompt(self, job_id):
+        return self.started(job_id)["argv"][-1]
+
     def report(self, *words):
         return self.lab.run(["paced", "report", "--json", *words]).json()
 
@@ -49,6 +56,54 @@ class Desk:
     def on_disk(self, text):
         files = (path for path in self.lab.paced_home.rglob("*") if path.is_file())
         return [path.name for path in files if text.encode() in path.read_bytes()]
+
+    def sh(self, line, **options):
+        return self.lab.run(["bash", "-c", line], **options)
+
+    def follow(self, job, **options):
+        """Paste the command that the job offers."""
+        return self.sh(job["next"], **options)
+
+    def until_begun(self, name, folder=None):
+        """Wait for a job to write this file, and return what it wrote."""
+        path = (folder or self.lab.project) / name
+        return wait_until(
+            lambda: path.exists() and (path.read_text().strip() or True), f"a job to write {name}"
+        )
+
+    @contextlib.contextmanager
+    def stored(self):
+        """The database, to put in what no command could, or what would take hours."""
+        with mock.patch.dict(os.environ, PACED_HOME=str(self.lab.paced_home)), job_db.writing() as jobs:
+            yield jobs
+
+    @contextlib.contextmanager
+    def editing(self, job_id):
+        with self.stored() as jobs:
+            yield (job := jobs.get(job_id))
+            jobs.save(job)
+
+    def repository(self, files=(), folder=None):
+        folder = folder or self.lab.project
+        folder.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "main", cwd=folder)
+        self.commit(files, folder)
+        return folder
+
+    def commit(self, files=(), folder=None):
+        folder = folder or self.lab.project
+        self.write(files, folder)
+        self.git("add", "-A", cwd=folder)
+        self.git("commit", "-q", "--allow-empty", "--no-verify", "-m", "The user's work", cwd=folder)
+        return self.git("rev-parse", "HEAD", cwd=folder)
+
+    def write(self, files, folder=None):
+        """A file that starts with #! is made executable."""
+        for name, text in dict(files).items():
+            path = (folder or self.lab.project) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
 
     def git(self, *words, cwd=None):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from paced.core.jobs.record import Job, JobError
 from paced.jobs import records
-from paced.store.job_record import Job, JobError
 from tests.harness import is_running, wait_until
 from tests.harness.lab import TOKEN
 from tests.run_command.test_jobs import read
@@ -24,7 +24,10 @@ UNTIL_TOLD = "while [ ! -e go ]; do sleep 0.1; done"
 
 def test_jobs_run_in_order_two_at_a_time_and_first_moves_one_ahead(desk):
     desk("pause")
-    ids = [desk.script(f"echo {name} >> order; {UNTIL_TOLD}", "--name", name) for name in "abcd"]
+    ids = []
+    for name in "abcd":
+        (folder := desk.lab.project / name).mkdir()
+        ids.append(desk.script(f"cd ..; echo {name} >> order; {UNTIL_TOLD}", "--name", name, cwd=folder))
     desk("first", "d")
     desk("resume")
     order = desk.lab.project / "order"
@@ -44,23 +47,10 @@ def test_a_prompt_arrives_unchanged_and_goes_from_the_disk_with_its_job(desk):
     assert desk.wait(job) == 0
     assert desk.started(job)["argv"][-4:] == ["-p", prompt, "--model", "haiku"]
     assert not (desk.lab.project / "pwned").exists()
-    assert stat.S_IMODE((desk.lab.paced_home / "jobs/queue.db").stat().st_mode) == 0o600
-    assert "queue.db" in desk.on_disk("touch pwned")
+    assert stat.S_IMODE((desk.lab.paced_home / "jobs/jobs.db").stat().st_mode) == 0o600
+    assert "jobs.db" in desk.on_disk("touch pwned")
     desk("rm", job)
     assert desk.on_disk("touch pwned") == desk.on_disk("'there'") == []
-
-
-def test_a_job_gets_the_runners_environment_and_only_harmless_variables_of_its_own(desk):
-    first = desk.script(UNTIL_TOLD, env={"OF_THE_RUNNER": "1", "CLAUDECODE": "1", "PACED_BUDGET": "$1"})
-    own = {"TZ": "Asia/Tokyo", "GITHUB_TOKEN": "made-up-github-token", "ANTHROPIC_API_KEY": "made-up-api-key"}
-    added = desk("add", "--json", "sh", "-c", "env | grep -v OAUTH > env", env=own)
-    assert "this shell sets ANTHROPIC_API_KEY, and the runner does not" in added.stderr
-    (desk.lab.project / "go").touch()
-    assert desk.wait(first, added.json()["id"]) == 0
-    seen = dict(line.split("=", 1) for line in (desk.lab.project / "env").read_text().splitlines())
-    assert (seen["TZ"], seen["OF_THE_RUNNER"]) == ("Asia/Tokyo", "1")
-    assert not {"GITHUB_TOKEN", "ANTHROPIC_API_KEY", "CLAUDECODE", "PACED_BUDGET"} & seen.keys()
-    assert desk.on_disk(TOKEN) == desk.on_disk("made-up-github") == desk.on_disk("made-up-api") == []
 
 
 @pytest.mark.parametrize(
@@ -85,9 +75,9 @@ def test_a_job_that_could_not_work_is_refused_and_nothing_is_stored(desk, words,
 
 
 def test_a_file_of_tasks_becomes_jobs_that_keep_their_options(desk):
-    (desk.lab.project / "tasks.md").write_text("# Weekend\n- [x] old\n- --one\n- two\n  in full\n")
+    (desk.lab.project / "tasks.md").write_text("# Tasks\n- ~~old~~\n- --one\n- two\n  in full\n")
     added = desk("add", "--json", "--from", "tasks.md", "--", "claude", "--allowedTools", "Read")
-    assert "cannot edit or write a file" in added.stderr
+    assert "cannot edit or write a file" in " ".join(added.stderr.split())
     assert desk.wait() == 0
     assert [desk.started(job["id"])["argv"][-5:] for job in added.json()["jobs"]] == [
         ["-p", "--allowedTools", "Read", "--", prompt] for prompt in ("--one", "two\nin full")
@@ -158,7 +148,7 @@ def test_the_start_of_a_name_never_picks_another_job_by_its_id():
 
 def test_one_command_gives_every_waiting_job_new_terms_and_options(desk):
     read(desk.lab, 95)
-    added = desk("add", "--from", "-", stdin_text="one\ntwo\n")
+    added = desk("add", "--from", "-", "--", "claude", stdin_text="one\ntwo\n", env={"COLUMNS": "300"})
     hurry = "paced queue retry --waiting --priority foreground"
     assert hurry in added.stdout and hurry in desk().stdout
     desk("pause")
@@ -237,7 +227,8 @@ def test_the_job_records_of_the_first_release_open_whole(desk):
     found = listed()
     assert [found[each]["state"] for each in old] == states  # the first two had lost their processes
     for job_id in list(old)[2:]:
-        assert found[job_id] | old[job_id] | {"state": found[job_id]["state"]} == found[job_id]
+        own = {"state": found[job_id]["state"], "log": str(folder / f"{job_id}.log")}
+        assert found[job_id] | old[job_id] | own == found[job_id]
     desk("cancel", "0ddba114")
     assert not (folder / "0ddba114.json").exists()
     assert listed()["0ddba114"]["session"] == old["0ddba114"]["session"]
@@ -245,9 +236,9 @@ def test_the_job_records_of_the_first_release_open_whole(desk):
 
 def test_a_damaged_or_newer_database_is_named_and_left_as_it_is(desk):
     desk("pause")
-    path = desk.lab.paced_home / "jobs/queue.db"
+    path = desk.lab.paced_home / "jobs/jobs.db"
     db = sqlite3.connect(path)
-    db.execute("PRAGMA user_version=2")
+    db.execute("PRAGMA user_version=3")
     db.close()
     assert "upgrade paced" in desk("add", "true", check=False).stderr
     path.write_bytes(b"junk" * 500)
@@ -263,7 +254,9 @@ def test_an_ended_job_is_forgotten_after_thirty_days_with_its_log(desk):
         (folder / f"{name}.json").write_text(json.dumps(record | {"changed_at": time.time() - days * 86400}))
         (folder / f"{name}.log").touch()
     assert desk.wait(desk.script("true")) == 0
-    assert sorted(path.name for path in folder.glob("????.*")) == ["bbbb.json", "bbbb.log"]
+    wait_until(lambda: not desk.processes("work"), "the runner to leave")
+    assert sorted(path.name for path in folder.glob("[ab]???.*")) == ["bbbb.log"]
+    assert desk("show", "bbbb").stdout.startswith("bbbb")
 
 
 def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):

@@ -1,4 +1,4 @@
-"""Task files, times and command lines, as people write them."""
+"""Times, command lines and last messages, as they are really written."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,57 +8,8 @@ import pytest
 from paced import times
 from paced.claude.arguments import Arguments
 from paced.cli import from_session
-from paced.jobs import cautions, task_file
-from paced.store.job_record import JobError
-
-TASKS = ["Fix the café's $(bug)", "Add tests"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "{0}\n{1}\n",
-        "\ufeff{0}\r\n\r\n  {1}  \r\n\x1a",
-        "{0}\r{1}",
-        "# Weekend\n\n{0}\n{1}\n\n---\n",
-        "Weekend\n=======\n- {0}\n- {1}",
-        "* {0}\n\n\n+ {1}\n",
-        "1. {0}\n## Later\n2) {1}\n",
-        "    - {0}\n    - {1}\n",
-        "•\t{0}\n•\t{1}\n",
-        "-{0}\n-\xa0{1}\n-\n",
-        "#\xa0Title\n\x1b[32m1.\xa0{0}\x1b[0m\n2.\xa0[\xa0]\xa0{1}",
-        "- [ ] {0}\n- [x] Done already\n  - with a note\n- [ ] {1}\n",
-        "---\ntags:\n  - todo\n---\n- {0}\n- {1}\n<!--\n- Not now\n-->\n",
-    ],
-)
-def test_a_task_file_gives_the_same_tasks_however_it_was_saved(text):
-    found = task_file.read(text.format(*TASKS).encode(), "tasks.md")
-    assert (found.prompts, found.unused_lines) == (TASKS, [])
-
-
-def test_what_is_nested_under_an_item_is_part_of_it_and_other_text_is_pointed_out():
-    text = "Use tabs.\n\n- Port it:\n  - the lexer\n\n  ```sh\n  - not a task\n  ```\n- Next\n"
-    found = task_file.read(text.encode(), "tasks.md")
-    assert found.prompts == ["Port it:\n- the lexer\n\n```sh\n- not a task\n```", "Next"]
-    assert found.unused_lines == [1]
-
-
-@pytest.mark.parametrize(
-    ("raw", "message"),
-    [
-        ("- café".encode("utf-16"), "not UTF-8"),
-        ("- tea".encode("utf-16-le"), "not UTF-8"),
-        ("- café".encode("cp1252"), "not UTF-8"),
-        (b"# Title\n- [x] done\n", "no task that is not ticked off"),
-        (b"x" * (task_file.MAX_BYTES + 1), "larger than the limit"),
-    ],
-    ids=["utf-16", "utf-16-le", "cp1252", "ticked", "large"],
-)
-def test_a_task_file_that_cannot_be_read_is_refused_with_the_cause(raw, message):
-    with pytest.raises(JobError, match=message):
-        task_file.read(raw, "tasks.md")
-
+from paced.core.jobs import claims
+from paced.jobs import cautions, credentials
 
 BERLIN = ZoneInfo("Europe/Berlin")
 SUNDAY = datetime(2026, 3, 29, 8, 0, tzinfo=BERLIN).timestamp()  # the clocks went forward in the night
@@ -122,12 +73,12 @@ def test_options_given_at_a_retry_replace_a_value_and_add_to_a_list():
         (" queue rm 3f9a", ["queue", "rm", "3f9a"]),
         ("queue wait", ["queue", "--help"]),
         ("queue --all", ["queue", "--all"]),
-        ("queue add --from a.md", ["queue", "add", "--from", "a.md", "--", "claude", "-p"]),
+        ("queue add --from a.md", ["queue", "add", "--from", "a.md"]),
         ("queue cancel parser", ["queue", "cancel", "parser"]),
         ("report --since friday 6pm", ["report", "--since", "friday 6pm"]),
         (
             "queue retry the 'upload'\n$(x)",
-            ["queue", "add", "--", "claude", "-p", "--", "retry the 'upload'\n$(x)"],
+            ["queue", "add", "-p", "retry the 'upload'\n$(x)"],
         ),
         (
             "queue --worktree --budget '5% week' --model=opus Port it --name x",
@@ -137,16 +88,87 @@ def test_options_given_at_a_retry_replace_a_value_and_add_to_a_list():
                 "--worktree",
                 "--budget",
                 "5% week",
-                "--",
-                "claude",
                 "-p",
+                "Port it --name x",
+                "--",
                 "--model",
                 "opus",
-                "--",
-                "Port it --name x",
             ],
+        ),
+        ("queue reply 3f9a Keep it,\nand say so", ["queue", "reply", "3f9a", "Keep it,\nand say so"]),
+        ("queue show 3f9a", ["queue", "show", "3f9a"]),
+        ("queue merge the two parsers", ["queue", "add", "-p", "merge the two parsers"]),
+        (
+            "queue --here --verify 'make test' Fix it",
+            ["queue", "add", "--here", "--verify", "make test", "-p", "Fix it"],
         ),
     ],
 )
 def test_what_is_typed_in_a_session_is_a_task_unless_it_is_plainly_a_command(typed, words):
     assert from_session.command_line(typed) == words
+
+
+@pytest.mark.parametrize(
+    ("message", "claim"),
+    [
+        ("Added 14 cases.\n\nSTATUS: COMPLETE", "complete"),
+        ("**Status:** Complete\n\nShall I also do the lexer?", "complete"),
+        ("Done. `STATUS: COMPLETE`", "complete"),
+        ("STATUS: PARTIAL\nThe lexer is done, and the parser is not.", "partial"),
+        ("I was told to end with STATUS: COMPLETE if done.\n\n## STATUS: BLOCKED", "partial"),
+        ("Which one is meant.\nSTATUS: QUESTION", "question"),
+        ("Should I keep the old format?", "question"),
+        ("Should I keep the old format? The exporter reads it.", "question"),
+        ("Which do you want?\n\n1. Keep it\n2. Drop it", "question"),
+        ("Two ways fit. Let me know which you prefer.", "question"),
+        ("古い形式を残しますか？", "question"),
+        ("The tests still fail", "partial"),
+        ("I changed the lexer, but 3 tests are failing.", "partial"),
+        ("I couldn't find the module that the task names.", "partial"),
+        ("I was unable to reproduce it.", "partial"),
+        ("The build still doesn't compile.", "partial"),
+        ("All tests pass.", None),
+        ("Fixed the failing test. No tests fail.", None),
+        ("Why was it slow? The cache was cold.\n\nIt is now warmed at start-up.", None),
+        ("The pattern is now `colou?r`, as https://example.invalid/a?b says.", None),
+        ("It prints:\n```\nContinue? The tests still fail\n```", None),
+        ("The status: complete flag is now stored.", None),
+    ],
+)
+def test_a_last_message_is_read_by_its_mark_and_otherwise_by_what_it_says(message, claim):
+    assert claims.read(message)[0] == claim
+
+
+def test_the_mark_is_no_part_of_the_message():
+    assert claims.read("Added 14 cases.\n\n**STATUS: COMPLETE**") == ("complete", "Added 14 cases.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "export GITHUB_TOKEN=ghp_" + "a1" * 18,
+        "cd app && DB_PASSWORD='hunter2' ./migrate",
+        "curl -H 'Authorization: Bearer abc123def' https://example.invalid",
+        "git clone https://me:token@example.invalid/app",
+        "psql postgres://app:s3cret@db.example.invalid/app",
+        "curl -u me:pa55word https://example.invalid",
+        "deploy --token=abc12345",
+        "use AKIA" + "A1" * 8,
+    ],
+)
+def test_a_credential_is_recognised_in_a_command_and_in_a_task(text):
+    assert credentials.found_in([text], []) == credentials.found_in([], [text]) == "a key or a token"
+
+
+@pytest.mark.parametrize(
+    ("command", "task"),
+    [
+        ('curl -H "Authorization: Bearer $TOKEN" https://me:$PASS@example.invalid', ""),
+        ("GITHUB_TOKEN=$(cat ~/.token) ./release --token-file ~/.token", ""),
+        ("DATABASE_URL=postgres://app:app@localhost/test pytest", ""),
+        ("", "Send the Authorization: Bearer header, and document API_KEY=your-key-123"),
+        ("", "Add a --token option, and read MAX_TOKEN=4096 from https://example.invalid:8080/a@b"),
+    ],
+)
+def test_talk_of_a_credential_and_a_variable_in_its_place_are_not_refused(command, task):
+    assert credentials.found_in([command], [task]) is None

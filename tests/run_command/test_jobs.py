@@ -96,7 +96,7 @@ def test_a_killed_job_whose_options_were_not_stored_is_not_resumed_without_them(
     found = ended(machine)
     assert (found["state"], found["cause"]) == ("needs_you", "interrupted")
     assert found["next"].endswith(f"claude --resume {found['session']}")
-    assert b"WebFetch" not in (machine.paced_home / "jobs/queue.db").read_bytes()
+    assert b"WebFetch" not in (machine.paced_home / "jobs/jobs.db").read_bytes()
 
 
 def test_a_closed_session_resumes_in_its_folder_after_a_late_tick_and_without_its_lost_notes(machine):
@@ -123,7 +123,7 @@ def test_a_closed_session_resumes_in_its_folder_after_a_late_tick_and_without_it
         *_, remark, found = log
     assert "Resuming without" in remark
     assert json.loads(found)["cwd"] == str(machine.home)
-    assert json.loads(found)["argv"][4:-1] == ["-p", "--model", "haiku", "--resume", SESSION]
+    assert json.loads(found)["argv"][6:-1] == ["-p", "--model", "haiku", "--resume", SESSION]
 
 
 @pytest.mark.parametrize(

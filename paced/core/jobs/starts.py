@@ -17,7 +17,7 @@ from paced.core.outlook.line import Claim
 from paced.core.outlook.week import room_by
 from paced.core.state import Account, Hold, Moment
 from paced.core.usage import accounts, pricing
-from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WindowName
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WEEKLY_WINDOWS, WindowName
 
 AT_ONCE, MOST_AT_ONCE = 2, 8
 LIKELY = 0.6  # a job is taken to cost more than this share of past jobs did
@@ -55,6 +55,7 @@ class Backlog(Struct, frozen=True):
     started: Started | None = None  # set if the next job has run before
     running: tuple[Work, ...] = ()
     past: tuple[Work, ...] = ()  # jobs that are done
+    model: str | None = None  # the next job's, if it names one
 
 
 class Turn(Struct, frozen=True):
@@ -69,6 +70,7 @@ class Outlook(Struct, frozen=True):
     fit: int | None = None  # how many more jobs fit before the week ends; None until a job has finished
     week_ends_at: float | None = None
     last_starts_at: float | None = None  # None: not before the week ends
+    fit_tonight: int | None = None
 
 
 class Planner:
@@ -80,7 +82,7 @@ class Planner:
         is_foreground = caller.terms.priority == "foreground"
         self._claim = Claim(reserve_pct=0.0, is_fixed=True) if is_foreground else line.claim_of(m, caller)
         self._headroom = Headroom(m, self._account) if self._account else None
-        self._rooms = self._headroom.rooms(self._claim) if self._headroom else []
+        self._rooms = self._headroom.rooms(self._claim, backlog.model) if self._headroom else []
         self._week = next(
             (
                 room
@@ -99,7 +101,7 @@ class Planner:
             hold = None
         return Turn(not hold and len(backlog.running) < at_once and not self._is_settling(), at_once, hold)
 
-    def outlook(self) -> Outlook:
+    def outlook(self, morning_at: float) -> Outlook:
         m, backlog, week = self._m, self._backlog, self._week
         ahead = backlog.waiting - 1
         starts_at = m.now
@@ -111,12 +113,17 @@ class Planner:
             starts_at = max(starts_at, self._fits_at(room, need_pct))
         if week is None:
             return Outlook(last_starts_at=starts_at)
-        fit = None
+        ends_at, fit, fit_tonight = week.window.ends_at, None, None
         if backlog.past:
-            fits = [self._spare_pct(room) / self._mean_pct(room.window.name) for room in self._rooms]
-            fit = int(max(0.0, min(fits)))
-        ends_at = week.window.ends_at
-        return Outlook(fit, ends_at, starts_at if starts_at < ends_at else None)
+            fit = self._fit_by(ends_at)
+            each_s = max(1.0, fmean(each.worked_s for each in backlog.past))
+            in_time = int(self._at_once() * (morning_at - m.now) / each_s)
+            fit_tonight = min(in_time, self._fit_by(min(ends_at, morning_at)))
+        return Outlook(fit, ends_at, starts_at if starts_at < ends_at else None, fit_tonight)
+
+    def _fit_by(self, at: float) -> int:
+        fits = [self._spare_pct(room, at) / self._mean_pct(room.window.name) for room in self._rooms]
+        return int(max(0.0, min(fits)))
 
     # What a job costs
 
@@ -144,7 +151,7 @@ class Planner:
         request_pct = max(1e-6, pricing.request_pct(self._account, name))
         if not backlog.running and (backlog.started or not backlog.past or self._is_expiring()):
             return request_pct
-        most_pct = MOST_WEEK_NEED_PCT if name == SEVEN_DAY else MOST_NEED * room.line_pct
+        most_pct = MOST_WEEK_NEED_PCT if name in WEEKLY_WINDOWS else MOST_NEED * room.line_pct
         own_pct = min(most_pct, self._rest_pct(name)) if backlog.past else self._rest_pct(name)
         rests = [self._rest_pct(name, each.pts.get(name, 0.0)) for each in backlog.running]
         # If no job could finish before the window ends, the next needs only one request: unused room is lost.
@@ -215,12 +222,12 @@ class Planner:
 
     # The rest of the week
 
-    def _spare_pct(self, room: Room) -> float:
-        """What this window and those that follow it have room for, until the week ends."""
+    def _spare_pct(self, room: Room, until_at: float | None = None) -> float:
+        """What this window and those that follow it have room for, until that time or the end of the week."""
         assert self._account and self._week
-        m, name, ends_at = self._m, room.window.name, self._week.window.ends_at
+        m, name, ends_at = self._m, room.window.name, until_at or self._week.window.ends_at
         rest_pct = sum(self._rest_pct(name, each.pts.get(name, 0.0)) for each in self._backlog.running)
-        if name == SEVEN_DAY:
+        if name in WEEKLY_WINDOWS:
             return room_by(m, self._account, room.window, self._claim, ends_at) - rest_pct
         later = math.ceil(
             max(0.0, ends_at - min(room.window.ends_at, m.now + LENGTH_S[name])) / LENGTH_S[name]
@@ -266,5 +273,5 @@ class Planner:
         at = min(
             self._headroom.hold(room, self._claim, need_pct).until_at or 0.0, self._m.now + LENGTH_S[name]
         )
-        windows = 0 if name == SEVEN_DAY else short_pct // max(1.0, line.fixed_pct(self._m, self._claim))
+        windows = 0 if name in WEEKLY_WINDOWS else short_pct // max(1.0, line.fixed_pct(self._m, self._claim))
         return at + windows * LENGTH_S[name]

@@ -1,0 +1,203 @@
+"""Files of tasks, as people write them."""
+
+import pytest
+
+from paced.core.jobs.record import JobError
+from paced.jobs import task_file
+from paced.words.briefs import FROM_A_FILE
+
+TASKS = ["Fix the café's $(bug)", "Add tests"]
+
+
+def read(text):
+    return task_file.read(text.encode(), "tasks.md")
+
+
+def own(text):
+    """Each task, without its context."""
+    return [each.partition(FROM_A_FILE)[0] for each in read(text).prompts]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{0}\n{1}\n",
+        "\ufeff{0}\r\n\r\n  {1}  \r\n\x1a",
+        "{0}\r{1}",
+        "# Weekend\n\n{0}\n{1}\n\n---\n",
+        "Weekend\n=======\n- {0}\n- {1}",
+        "To do\n---\n- {0}\n- {1}",
+        "* {0}\n\n\n+ {1}\n",
+        "1. {0}\n## Later\n2) {1}\n",
+        "    - {0}\n    - {1}\n",
+        "•\t{0}\n•\t{1}\n",
+        "-{0}\n-\xa0{1}\n-\n",
+        "#\xa0Title\n\x1b[32m1.\xa0[]\xa0{0}\x1b[0m\n2.\xa0[\xa0]\xa0{1}",
+        "- [ ] {0}\n- [x] Done already\n  - with a note\n- [ ] {1}\n",
+        "[ ] {0}\n[X] Done already\n[ ] {1}\n",
+        "☐ {0}\n☑ Done already\n☐ {1}\n",
+        "- {0}\n- ✅ Done already\n- Done too (done)\n- {1}\n\n## Done\n- Long ago\n",
+        "---\ntags:\n  - todo\n---\n- {0}\n- {1}\n<!--\n- Not now\n-->\n",
+        "Parser\n  - {0}\nLexer\n  - {1}\n",
+        "Things to do:\n- {0}\n- {1}\n\nNotes:\n- Deploy with care\n",
+        "## {0}\n## {1}\n",
+        "# A licence\n#\n# and its terms\n\n{0}\n{1}\n",
+        "## How this file works\n- Tick what is done\n## Tasks\n- {0}\n- {1}\n",
+        "## Parser\n{0}\n{1}\n",
+    ],
+)
+def test_a_file_gives_the_same_tasks_however_it_was_saved_or_typed(text):
+    assert own(text.format(*TASKS)) == TASKS
+
+
+def test_among_boxes_only_the_open_ones_are_tasks_and_the_rest_is_named():
+    found = read("- [ ] Add tests\n- [x] Set up\n- a thought\n\n## Notes\n- Deploy: ./deploy.sh production\n")
+    assert found.prompts == ["Add tests"]
+    assert found.left_out == {"ticked item": [2], "note": [3, 6]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- [-] Drop the tables",
+        "- [~] Drop the tables\n  - [ ] and the views",
+        "- [ ] ~~Rewrite it~~",
+        "- [ ] **~~Rewrite it~~** not now",
+        "- [ ] Port it\n  - [x] the lexer\n  - [x] the parser\n  - a note",
+        "- Port it\n  - [x] the lexer",
+        "## Out of scope\n- [ ] Rewrite it",
+        "## ~~Rewrite it~~\n- [ ] in Rust",
+        "### Task 1: Port it\n- [x] the lexer",
+        "## Success criteria\n- [ ] It is fast",
+    ],
+)
+def test_what_is_done_or_set_aside_is_no_task(text):
+    assert own(f"## Now\n- [ ] Add tests\n\n{text}\n") == ["Add tests"]
+
+
+@pytest.mark.parametrize("rule", ["\n---\n", "\n\n---\n\n", "\n----------\n", "\n***\n"])
+def test_tasks_that_are_parted_by_rules_are_one_each(rule):
+    tasks = [
+        "Fix the lexer",
+        "The parser drops tabs.\nKeep them.",
+        "Add tests:\n- for tabs\n- for empty input",
+    ]
+    assert own(rule.join(tasks)) == own(rule.lstrip() + rule.join(tasks) + rule) == tasks
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Drop the old table\n- only after the backup",
+        "Clean the build with this\n```sh\nrm -rf build\n\n- not a task\n```",
+        "Port it:\n- the lexer\n\n```sh\n- not a task\n```",
+    ],
+)
+@pytest.mark.parametrize("indent", ["", "  ", "   ", "\t"])
+def test_what_is_under_a_numbered_item_is_part_of_it_however_far_it_is_indented(task, indent):
+    first, *rest = task.split("\n")
+    text = "\n".join([f"1. {first}", *(indent + line for line in rest), "2. Add tests"])
+    assert own(text) == [task, "Add tests"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tasks"),
+    [
+        ("## Fix the lexer\nIt drops tabs.\nKeep them.\n", ["Fix the lexer\n\nIt drops tabs.\nKeep them."]),
+        ("# Fix the lexer\n\nIt drops tabs.\n", ["Fix the lexer\n\nIt drops tabs."]),
+        (
+            "# Bugs\n## Der Lexer\nEr verliert Tabs.\n- Ziel: keine\n",
+            ["Der Lexer\n\nEr verliert Tabs.\n- Ziel: keine"],
+        ),
+        (
+            "Clean up\n```sh\nrm -rf build\n```\nAdd tests\n",
+            ["Clean up\n```sh\nrm -rf build\n```", "Add tests"],
+        ),
+        (
+            "Gather the helpers in one folder\nand mend the paths\n",
+            ["Gather the helpers in one folder\nand mend the paths"],
+        ),
+        (
+            "Fix the lexer:\n- tabs\n- quotes\n\nAdd tests\n",
+            ["Fix the lexer:\n- tabs\n- quotes", "Add tests"],
+        ),
+        (
+            "Drop the table.\nOnly after the backup.\nAdd tests\n",
+            ["Drop the table.\nOnly after the backup.", "Add tests"],
+        ),
+        ("- [ ] Port it\n  - [x] lexer\n  - [ ] parser\n", ["Port it\n- [x] lexer\n- [ ] parser"]),
+        ("* Metadata\n** in a file\n* Feeds\n", ["Metadata\n** in a file", "Feeds"]),
+        (
+            "# Plan\n### Task 1: Lexer\n- [ ] Step 1: test\n- [ ] Step 2: mend\n\n---\n### Task 2: Docs\nSay so.\n",
+            ["Task 1: Lexer\n\n- [ ] Step 1: test\n- [ ] Step 2: mend", "Task 2: Docs\n\nSay so."],
+        ),
+        (
+            "# Login times out\nAfter a minute.\n## Acceptance criteria\n- [ ] It lasts\n- [ ] It is tested\n",
+            [
+                "Login times out\n\nAfter a minute.\n## Acceptance criteria\n- [ ] It lasts\n- [ ] It is tested"
+            ],
+        ),
+    ],
+)
+def test_a_task_keeps_all_that_belongs_to_it(text, tasks):
+    assert own(text) == tasks
+
+
+def test_each_job_gets_its_own_headings_and_context_and_no_other_task():
+    text = (
+        "# Port\n\nUse tabs.\n\n## Constraints\n- No new library\n\n## Lexer\nIt is in lex.c.\n\n- [ ] Add tests\n\n"
+        "## Parser\n- Errors\n  - [ ] Add tests\n\n## History\nIt began in 1999.\n"
+    )
+    found = read(text)
+    lexer, parser = found.prompts
+    assert "under “Port > Lexer”" in lexer and "under “Port > Parser > Errors”" in parser
+    assert lexer.endswith("Use tabs.\n\n## Constraints\n- No new library\n\nIt is in lex.c.")
+    assert parser.endswith("Use tabs.\n\n## Constraints\n- No new library")
+    assert (found.context_lines, found.left_out) == ([3, 5, 9], {"note": [18]})
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        ("- café".encode("utf-16"), "not UTF-8"),
+        ("- tea".encode("utf-16-le"), "not UTF-8"),
+        ("- café".encode("cp1252"), "not UTF-8"),
+        (b"# Title\n- [x] done\n", "no task that is not ticked off"),
+        (b"x" * (task_file.MAX_BYTES + 1), "larger than the limit"),
+    ],
+    ids=["utf-16", "utf-16-le", "cp1252", "ticked", "large"],
+)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(raw, message):
+    with pytest.raises(JobError, match=message):
+        task_file.read(raw, "tasks.md")
+
+
+def test_adding_a_file_again_adds_only_what_is_new_and_a_dry_run_adds_nothing(desk):
+    desk("pause")
+    desk.repository(
+        {"tasks.md": "## Lexer\n- [ ] Add tests\n- [x] Old\n- [ ] Port it\n## Notes\n- Be kind\n"}
+    )
+    rehearsed = desk("add", "--from", "tasks.md", "--dry-run").stdout
+    assert "Would add 2 jobs" in rehearsed and "│ Port it" in rehearsed and desk.jobs() == []
+    assert desk("add", "--from", "tasks.md").stdout.startswith(
+        "Added 2 jobs in project, each on its own branch from main. Left out 1 ticked item and 1 note (line 6).\n"
+    )
+    assert "2 tasks that the queue has already" in desk("add", "--from", "tasks.md").stdout
+    desk.write(
+        {"tasks.md": "## Parser\n- [ ] Add tests\n## Lexer\n- [ ] Add\n  tests\n## Later\n* [ ] Port it\n"}
+    )
+    (new,) = desk("add", "--json", "--from", "tasks.md").json()["jobs"]
+    assert "under “Parser”" in desk("show", new["id"], "--json").json()["task"]
+    elsewhere = desk.repository({}, desk.lab.home / "other")
+    assert len(desk("add", "--json", "--from", "../project/tasks.md", cwd=elsewhere).json()["jobs"]) == 3
+
+
+def test_tasks_in_order_each_start_from_the_work_of_the_one_before(desk):
+    desk.repository()
+    then = {"THEN": "open('steps', 'a').write(sys.argv[-1])"}
+    jobs = desk(
+        "add", "--json", "--in-order", "--from", "-", stdin_text="1. a\n2. b\n3. c\n", env=then
+    ).json()["jobs"]
+    assert desk.wait() == 0
+    desk("merge", "--done")
+    assert (desk.lab.project / "steps").read_text() == "abc" and len(jobs) == 3

@@ -125,7 +125,7 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
 
 
 def _hold(speaker: Speaker, session: Session, hold: Hold) -> HoldView:
-    way_out = None if session.stop else way_out_by_shell(session, hold)
+    way_out = None if session.stop and hold.short_of != "credits" else way_out_by_shell(session, hold)
     why, pool = speaker.why_and_cure(session, hold), budget_text.pool(hold.budget or "")
     return HoldView(hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold), pool)
 

@@ -15,7 +15,6 @@ _OPTION = re.compile(
     r"|(--(?:from|name|priority|reserve|budget|pool|after|at|every|timeout|setup|verify|model|effort|permission-mode))"
     r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))\s*"""
 )
-_CLAUDES = ("--model", "--effort", "--permission-mode")
 
 
 def command_line(typed: str) -> list[str]:
@@ -37,16 +36,14 @@ def command_line(typed: str) -> list[str]:
     if words[0] in _IN_A_TERMINAL and (len(words) == 2 or _is_id_or_option(words[1])):
         sys.exit(f"Give that in a terminal: paced queue {printable(rest)}")
     rest = re.sub(r"^add\s+(?=--\w|-p\s)", "", rest)
-    ours: list[str] = []
-    claudes: list[str] = []
+    options: list[str] = []
     while option := _OPTION.match(rest):
-        given = [each for each in option.groups() if each is not None]
-        (claudes if given[0] in _CLAUDES else ours).extend(given)
+        options += [each for each in option.groups() if each is not None]
         rest = rest[option.end() :]
     if rest.startswith("--"):  # click then names the option that it does not know
-        return ["queue", "add", *ours, rest.split()[0]]
+        return ["queue", "add", *options, rest.split()[0]]
     task = re.sub(r"^-p\s+", "", rest).strip()
-    return ["queue", "add", *ours, *["-p", task] * bool(task), *["--"] * bool(claudes), *claudes]
+    return ["queue", "add", *options, *["-p", task] * bool(task)]
 
 
 def _is_id_or_option(word: str) -> bool:

@@ -1,7 +1,6 @@
 """`paced queue add`."""
 
 import os
-import time
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -27,10 +26,6 @@ if TYPE_CHECKING:
 LEAST_EVERY_S = 60
 
 
-def _at(text: str) -> float:
-    return times.coming(text, time.time(), times.local_zone())
-
-
 def _every(text: str) -> float:
     if (seconds := times.duration_s(text)) < LEAST_EVERY_S:
         raise ValueError(f"{text!r} is less than a minute; write a length such as 12h or 1d")
@@ -50,9 +45,6 @@ def _every(text: str) -> float:
     help="Start only once that job is done.",
 )
 @click.option("--in-order", is_flag=True, help="Start each task of the file from the work of the one before.")
-@click.option(
-    "--at", metavar="TIME", callback=checked_by(_at), help="Start no earlier than 02:00, 'sat 9am' or in 8h."
-)
 @click.option(
     "--every", metavar="TIME", callback=checked_by(_every), help="Add it again once it has been dealt with."
 )
@@ -129,7 +121,6 @@ def _wish(
 ) -> "tuple[adding.Wish, Tasks | None]":
     orders = Orders(
         after=list(options["after"]),
-        not_before_at=options["at"] and _at(options["at"]),
         every_s=options["every"] and _every(options["every"].strip()),
         **queue_options.orders(options),
     )
@@ -150,6 +141,13 @@ def _wish(
             )
             raise JobError(f"After {where}.")
         wish.tasks = [prompt or " "]
+    if more := queue_options.of_claude(options):
+        if not is_claude(wish.command[0]):
+            raise JobError(f"{more[0]} is an option of `claude`, and this job is a script.")
+        wish.command = [
+            wish.command[0],
+            *Arguments.read(wish.command[1:]).overridden_by(Arguments.read(more)).words,
+        ]
     if file:
         from paced.jobs import task_file
 

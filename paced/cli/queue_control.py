@@ -110,7 +110,7 @@ def retry(names: tuple[str, ...], every: bool, waiting: bool, extra: list[str], 
 
     if bool(names) + every + waiting != 1:
         raise click.UsageError("Name the jobs, or give --all or --waiting.")
-    more = Arguments.read(extra[extra[:1] == ["claude"] :])
+    more = Arguments.read([*queue_options.of_claude(options), *extra[extra[:1] == ["claude"] :]])
     if not more.has_only_options:
         raise click.UsageError("After --, give only options of `claude`.")
     terms = term_options.open_pool(queue_options.terms(options))

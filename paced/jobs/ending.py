@@ -88,7 +88,11 @@ def _gate_stop(
         is_too_long = max_wait_s is not None and hold.until_at - status.now > max_wait_s
         return GateStop("hold", Why("hold", hold.why), hold.until_at, held_in, is_too_long)
     if hold.reason not in ("budget", "no_pool"):
-        return GateStop("stopped", Why("stopped", hold.why))
+        # The plan may well cover the usual model.
+        cure = ("--", "--model", "default") if hold.reason == "uncovered" and job.orders.model else ()
+        return GateStop(
+            "stopped", Why("stopped", ". ".join(filter(None, [hold.why, hold.way_out])), cure=cure)
+        )
     # The gate's own advice is for a session. A job has a command of its own.
     detail = hold.why.partition("; `paced budget")[0]
     if hold.pool:

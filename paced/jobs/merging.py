@@ -24,7 +24,7 @@ from paced.jobs.git import Git, GitError
 from paced.jobs.output import Log
 from paced.store import job_db
 from paced.words import briefs
-from paced.words.amounts import span
+from paced.words.jobs import length
 
 MOST_TRIES = 3  # the user may commit while a merge is being verified
 SUBMODULES_MOVED = "It moves a submodule. To check that out: git submodule update"
@@ -154,7 +154,7 @@ class Merger:
         def tick() -> None:
             if time.monotonic() >= give_up_at:
                 raise JobError(
-                    f"Verifying took longer than the job's time limit, {span(job.orders.timeout_s)}."
+                    f"Verifying took longer than the job's time limit, {length(job.orders.timeout_s)}."
                 )
 
         commands = Commands(family, Log(job_db.log_file(job.id)), tick)

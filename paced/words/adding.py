@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from paced.core.jobs.record import Job
-from paced.words.amounts import span
-from paced.words.jobs import plural
+from paced.words.jobs import length, plural
 from paced.words.text import printable, shorten
 from paced.words.wrapping import quote, wrap
 
@@ -27,7 +26,7 @@ def added(jobs: list[Job], input_bytes: int, verb: str) -> str:
         parts.append("to run one at a time in this folder")
     parts += [f"verified by `{job.orders.verify}`"] * bool(job.orders.verify)
     parts += [f"with {plural(input_bytes, 'byte')} of input"] * bool(input_bytes)
-    parts += [f"to repeat every {span(job.orders.every_s or 0)}"] * bool(job.orders.every_s)
+    parts += [f"to repeat every {length(job.orders.every_s or 0)}"] * bool(job.orders.every_s)
     return f"{', '.join(parts)}."
 
 

@@ -5,7 +5,7 @@ import shlex
 from paced.core.jobs.record import Job
 from paced.words import cards
 from paced.words import jobs as job_text
-from paced.words.amounts import clock, span
+from paced.words.amounts import clock
 from paced.words.jobs import JobView
 from paced.words.text import printable
 from paced.words.wrapping import quote, wrap
@@ -58,8 +58,8 @@ def show(
         "Budget": ", ".join(
             filter(None, [None if budget == "off" else budget, orders.terms.get("PACED_POOL")])
         ),
-        "Time limit": span(orders.timeout_s),
-        "Repeats": orders.every_s and f"every {span(orders.every_s)}",
+        "Time limit": job_text.length(orders.timeout_s),
+        "Repeats": orders.every_s and f"every {job_text.length(orders.every_s)}",
         "Added": at(view.added_at),
         "Started": at(view.started_at),
         "Due": view.is_due_later(now) and at(view.due_at),

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from paced.core.jobs.record import Cause, Diff, Job, JobState, Stage
 from paced.core.jobs.turns import LIKE_FAILURES, Obstacle
-from paced.words.amounts import pct, span
+from paced.words.amounts import pct
 from paced.words.text import printable
 
 if TYPE_CHECKING:  # a listing must not wait for the core to load
@@ -38,6 +38,7 @@ WSL = (
 )
 
 _EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _DOING = {"prepare": "being set up", "verify": "being verified", "work": "working"}
 
 
@@ -186,11 +187,11 @@ def why(job: Job) -> str | None:
         case "interrupted":
             return f"it was interrupted {detail or 'by a kill, a logout or a restart'}"
         case "silent":
-            return f"Claude Code did nothing for {span(job.orders.silence_s)}" + (
+            return f"Claude Code did nothing for {length(job.orders.silence_s)}" + (
                 f", {detail}" if detail else ""
             )
         case "timeout":
-            return f"it was still {_DOING.get(detail, 'working')} at its time limit of {span(job.orders.timeout_s)}"
+            return f"it was still {_DOING.get(detail, 'working')} at its time limit of {length(job.orders.timeout_s)}"
         case "tries":
             return f"it was started {job.counts.tries} times, and never came to an end"
         case "denied":
@@ -255,7 +256,7 @@ def next_command(job: Job) -> str | None:
         case "broken":
             cure = ("--verify", "")
         case "timeout":
-            cure = ("--timeout", _length(max(2 * job.orders.timeout_s, 60)))
+            cure = ("--timeout", length(max(2 * job.orders.timeout_s, 60)))
         case "login":
             before = "claude auth login && "
         case "denied" if job.orders.is_claude:
@@ -274,8 +275,10 @@ def next_command(job: Job) -> str | None:
     return f"{before}{shlex.join(['paced', 'queue', 'retry', job.id, *cure])}"
 
 
-def _length(seconds: float) -> str:
-    return f"{seconds / 3600:.0f}h" if seconds % 3600 == 0 else f"{-(-seconds // 60):.0f}m"
+def length(seconds: float) -> str:
+    """As it could be typed: `90s`, `30m`, `4h` or `1d`."""
+    size_s, unit = next(each for each in _UNITS if seconds % each[0] == 0 or each[0] == 1)
+    return f"{seconds / size_s:g}{unit}"
 
 
 def which(new: Sequence[JobView]) -> str:

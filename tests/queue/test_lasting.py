@@ -360,6 +360,9 @@ def test_a_job_starts_no_earlier_than_its_time_and_keeps_nobody_back(desk):
     due_at = desk.job(later)["added_at"] + 2.5
     assert desk.wait() == 0
     assert desk.job(now)["started_at"] < desk.job(later)["started_at"] >= due_at
+    tomorrow = desk.script("true", "--at", "1d")
+    desk("retry", tomorrow, "--at", "now")
+    assert desk.wait(tomorrow) == 0
 
 
 @pytest.mark.parametrize(

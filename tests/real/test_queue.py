@@ -311,7 +311,7 @@ def test_a_silent_claude_is_resumed_and_one_whose_tool_is_running_is_left_alone(
 def test_a_job_that_is_held_on_one_models_week_does_not_keep_back_a_job_on_another(lab, desk):
     lab.configure("jobs_at_once = 1")
     lab.account.fable_week.used_pct = 97
-    held = desk.add(*FIXED_LINE, "-p", work(lab, 5, "fable"), "--", "--model", "fable")
+    held = desk.add(*FIXED_LINE, "-p", work(lab, 5, "fable"), "--model", "fable")
     behind = desk.add(*FIXED_LINE, "-p", work(lab, 1), "--", "--model", "sonnet")
     assert desk.wait(behind) == 0
     assert desk.job(held)["state"] == "held"
@@ -364,3 +364,21 @@ def test_a_passing_error_leaves_a_job_waiting_for_the_service_and_a_retry_tries_
         lab.account.refuse_next = 0
         desk("retry", job)
         assert desk.until(job, "done", 25)["session"] == found["session"]
+
+
+def test_a_job_that_only_credits_would_cover_needs_you_and_says_what_cures_that(lab, desk):
+    lab.account.bills, lab.account.credits_refused = ("fable",), "out of credits"
+    job = desk.add(*FIXED_LINE, "--model", "fable", "-p", work(lab, 1))
+    desk.follow(desk.until(job, "needs_you"))
+    assert desk.wait(job) == 0
+
+
+def test_a_job_on_a_seat_that_is_billed_by_use_needs_you_until_credits_are_allowed(lab, desk):
+    lab.account.billed_by_use()
+    job = desk.add(*FIXED_LINE, "-p", work(lab, 3))
+    found = desk.until(job, "needs_you")
+    assert "`spend_credits = true`" in found["why"]
+    lab.configure("spend_credits = true")
+    wait_until(lambda: not status(lab)["accounts"][-1]["hold"], "the new setting to be read")
+    desk.follow(found)
+    assert desk.wait(job) == 0

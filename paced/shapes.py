@@ -136,8 +136,19 @@ class WeekView(Struct):
     spare_pct: float  # what that leaves for agents
     tonight_pct: float  # what they may use until 08:00
     reserve_pct: float  # now
-    line_pct: float  # now, with the daily points
-    steps: list[LineStep]  # from now on, without them
+    line_pct: float  # now
+    steps: list[LineStep]  # from now on, if the person uses no more
+    left_pct: float = 0.0  # what agents may still use now
+    queued_left_pct: float = 0.0  # the part of that which queued jobs may
+    share_pct: float | None = (
+        None  # their share so far, with what was allowed; null where the plan does not apply
+    )
+    allowed_pct: float = 0.0  # by `paced allow`
+    more_at: float | None = None  # when they next get a point or more
+    is_over_ceiling: bool = (
+        False  # some of the share waits, because everyone's use is high for this time of the week
+    )
+    seen_from_at: float | None = None  # paced's first reading, if the week was in use before that
 
 
 class PlanDay(Struct):
@@ -145,12 +156,13 @@ class PlanDay(Struct):
 
     from_at: float
     to_at: float
-    own_pct: float
+    own_pct: float | None  # null for a day that paced did not see
     agents_pct: float
     need_pct: float
     room_pct: float  # what background work may use, if it has used what it might before
     line_pct: float | None
     idle_line_pct: float | None
+    share_pct: float | None = None  # the agents' share by its end
 
 
 class WeekPlan(Struct):
@@ -223,6 +235,7 @@ class SessionView(Struct):
     resume: str | None = None  # the command, if it is stopped
     account_name: str | None = None
     paid_by: Payer | None = None  # its last response
+    is_yours: bool = False  # it is the person's own work, and does not come out of the agents' share
     credits_usd: float = 0.0  # the part of `spent_usd` that credits paid
     sees_headers: bool | None = None  # null until its mod has had a response
 
@@ -312,6 +325,13 @@ class CommandAnswer(Acknowledgement):
 
 class Affected(Acknowledgement):
     sessions: list[str]
+    source: Source
+
+
+class Allowed(Acknowledgement):
+    allowed_pct: float  # in all, this week
+    left_pct: float  # what agents may now use
+    until_at: float
     source: Source
 
 

@@ -66,8 +66,8 @@ MOVED_IN_3 = {
     r"\.errand_in$": ".excused.errand",
     r"^state\.skew_s": "state.accounts.key-1.clock.skew_s",
 }
-# A week's last reading is in its window, and the rest is checked apart.
-APART_IN_3 = r"^format$|^usage|\.splits\.\w+\.(read_pct|read_at|unread_\w+)$|\.is_probe$"
+# A week's last reading is in its window, the share has replaced the saved daily points, and the rest is checked apart.
+APART_IN_3 = r"^format$|^usage|\.splits\.\w+\.(read_pct|read_at|saved_pct|saved_at|unread_\w+)$|\.is_probe$"
 
 
 def leaves(value, path=""):
@@ -186,6 +186,7 @@ def test_the_format_has_a_place_for_each_field_of_the_core_and_no_other():
         "rank",
         "is_final",
         "is_long",
+        "hours",
     )
     assert {path for path in core - stored if not set(in_memory) & set(path.split("."))} == set()
     events = set().union(*(fields(inspect.type_info(kind)) for kind in inbox._KINDS.values()))

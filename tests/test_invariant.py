@@ -94,7 +94,7 @@ def ignore_bills(monkeypatch):
 
 
 def let_every_errand_pass(monkeypatch):
-    monkeypatch.setattr(exceptions.errands, "_left_pct", lambda view, account, room: 100.0)
+    monkeypatch.setattr(exceptions.errands, "left_pct", lambda view, bound: 100.0)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ _VARIABLES = (
     "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
     "PACED_ACCOUNT", "PACED_PRIORITY", "PACED_BUDGET", "PACED_POOL", "PACED_RESERVE", "PACED_MAX_WAIT",
     "PACED_AT_RESERVE", "PACED_PAUSE_PROMPT", "PACED_RUN", "PACED_RUN_BUDGET", "PACED_CONSENT", "PACED_UNTIL",
+    "PACED_TYPED_AT",
 )  # fmt: skip
 _FLAGS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_JOB_DIR")  # only whether they are set
 FIRST_COLLECTION = 100_000  # objects. Imports make no garbage, so looking for it among theirs is wasted.
@@ -29,6 +30,12 @@ def is_off() -> bool:
 def environment() -> dict[str, str]:
     """What only the caller knows. It goes with every call."""
     found = {name: value for name in _VARIABLES if (value := paths.getenv(name))}
+    # An attended session has its own signs of the person, and a `--bg` session a terminal that nobody types in.
+    if found.get("CLAUDE_CODE_SESSION_ATTENDED") != "1" and b"CLAUDE_JOB_DIR" not in posix.environ:
+        from paced_client import typing_time
+
+        if typed_at := typing_time.of_process(found.get("CLAUDE_PID", "self")):
+            found["PACED_TYPED_AT"] = str(int(typed_at))
     return found | {name: "1" for name in _FLAGS if posix.environ.get(name.encode())}
 
 

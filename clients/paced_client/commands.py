@@ -148,12 +148,28 @@ def do_release(given: "Options") -> int:
     return 0
 
 
+def _session_environment() -> dict[str, str]:
+    from paced_client import origin
+
+    env = {"CLAUDE_PID": str(posix.getppid())} | api.environment()
+    is_unknown = "PACED_TYPED_AT" not in env and env.get("CLAUDE_CODE_SESSION_ATTENDED") != "1"
+    if is_unknown and (typed_at := origin.typed_at(int(env["CLAUDE_PID"]))):
+        env["PACED_TYPED_AT"] = str(int(typed_at))
+    return env
+
+
+def do_typed(given: "Options") -> int:
+    """Tell the mod when a person last typed in its session's terminal."""
+    stdio.write(1, _session_environment().get("PACED_TYPED_AT", "").encode())
+    return 0
+
+
 def do_hello(given: "Options") -> int:
     """Tell the mod where the socket is and what to send with each call, so that it reads no variable itself."""
     from paced_client import launch, origin
 
-    env = {"CLAUDE_PID": str(posix.getppid())} | api.environment()
-    found = {"terminal": origin.has_terminal(), "has_strays": origin.has_strays(int(env["CLAUDE_PID"]))}
+    env = _session_environment()
+    found = {"has_strays": origin.has_strays(int(env["CLAUDE_PID"]))}
     if found["has_strays"] or not api.is_off():  # PACED_OFF may be another session's
         launch.ensure_daemon()
     _print_json({"off": api.is_off(), "socket": paths.socket_file(), "env": env, **found})

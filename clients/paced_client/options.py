@@ -78,7 +78,7 @@ COMMANDS: "dict[str, tuple[str | None, dict[str, Any]]]" = {
         "lease": {"nargs": "?"},
         "--lease": {"dest": "named", "metavar": "LEASE"},
     }),
-    **{name: (None, {}) for name in ("hello", "call", "say", "end", "queue")},
+    **{name: (None, {}) for name in ("hello", "typed", "call", "say", "end", "queue")},
 }  # fmt: skip
 
 

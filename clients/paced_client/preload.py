@@ -8,7 +8,7 @@ import posix
 import sys
 
 # Each comes after those that it imports. Any other module is imported in the usual way.
-SHARED = ("__init__", "codec", "paths", "stdio", "wire", "api", "main")
+SHARED = ("__init__", "codec", "paths", "stdio", "wire", "typing_time", "api", "main")
 BY_COMMAND = {"bridge": ("bridge",), "hook": ("hook",)}
 WRAPPING = ("wrap",)
 OTHERWISE = ("options", "plan", "commands")

@@ -1,5 +1,7 @@
 """`/paced`, as typed in a session."""
 
+import re
+
 from paced.api import asking, gating, steering
 from paced.api.call import Call
 from paced.api.gating import ModParams
@@ -13,6 +15,7 @@ from paced.words import status as status_text
 USAGE = """\
 /paced                     usage, sessions and holds
 /paced go                  spend the reserve until the reset
+/paced allow POINTS        let agents use more of this week
 /paced priority [LEVEL]    foreground, background, idle or auto
 /paced budget [SPEC|off] [task]
 /paced queue [TASK]        list the jobs, or queue one
@@ -50,6 +53,10 @@ def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) 
         if own.hold or own.stop:  # by something that no pass lifts, such as a budget
             return CommandAnswer(text=released.text, failed=True)
         return CommandAnswer(text="This session may spend the reserve until the reset.")
+    if word == "allow" and re.fullmatch(r"100|\d{1,2}(\.\d+)?", rest):
+        return CommandAnswer(
+            text=steering.allow(call, steering.AllowParams(points=float(rest), env=env)).text
+        )
     if word == "priority" and not rest:
         status = asking.get_status(call, params)
         return CommandAnswer(

@@ -17,7 +17,9 @@ from paced.core.effects import TURN, Reason
 from paced.core.gate import meter, requests, runs, turns
 from paced.core.gate.control import Welcome
 from paced.core.gate.exceptions import claim_of
-from paced.core.outlook.line import fixed_pct
+from paced.core.outlook import week
+from paced.core.outlook.line import Claim, fixed_pct
+from paced.core.outlook.line import is_planned as plans
 from paced.core.state import Moment, Refusal
 from paced.core.usage import accounts, standing
 from paced.core.windows import FIVE_HOUR, SEVEN_DAY, SHARED_WINDOWS, Window
@@ -94,6 +96,8 @@ def _line_view(m: Moment, caller: ev.Caller, model: str | None) -> line.LineView
     live, busy = standing.live(m, standing.windows(m, account)), assess.activity(m, account)
     word = assess.verdict(m, account, claim, busy=busy).verdict
     own = next((each for each in live.values() if each.kind.models and each.kind.covers(model)), None)
+    own_week = live.get(SEVEN_DAY)
+    is_planned = account and own_week and plans(m, account, own_week, Claim())
     return replace(
         view,
         model_week=(own.kind.short, gauge) if own and (gauge := _gauge(m, own)) else None,
@@ -104,6 +108,9 @@ def _line_view(m: Moment, caller: ev.Caller, model: str | None) -> line.LineView
             live[name].used_pct >= fixed_pct(m, claim, live[name]) for name in SHARED_WINDOWS if name in live
         ),
         working=busy.working,
+        agents_pct=round(week.left_pct(m, account, own_week, Claim()), 1)
+        if is_planned and account and own_week
+        else None,
     )
 
 

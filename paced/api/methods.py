@@ -73,6 +73,7 @@ _HANDLERS = {
     "end_lease": "steering.end_lease",
     "hold": "steering.hold",
     "release": "steering.release",
+    "allow": "steering.allow",
     "priority": "steering.set_priority",
     "budget": "steering.budget",
     "next_job": "queueing.next_job",

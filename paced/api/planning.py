@@ -24,18 +24,23 @@ class PlanParams(Params):
     account: Annotated[str | None, Meta(description="The start of its id. Without it, the caller's.")] = None
 
 
+def chosen_account(call: Call, params: PlanParams) -> Account | None:
+    """The one that is named, else the caller's, else the most recently active."""
+    every = call.m.state.accounts.values()
+    if params.account is None:
+        own = accounts.find(call.m, call.identify(params)[0])
+        return own or max(every, key=lambda each: each.active_at, default=None)
+    found = [each for each in every if each.id.startswith(params.account)]
+    if len(found) != 1:
+        raise Refusal(
+            f"{len(found) or 'no'} accounts start with {params.account!r}; `paced status` lists them"
+        )
+    return found[0]
+
+
 def get_plan(call: Call, params: PlanParams) -> PlanAnswer:
-    """Each weekly window by day: who has used it, the line, and what is expected."""
-    m, zone = call.m, params.env.get("TZ")
-    account = accounts.find(m, call.identify(params)[0])
-    if params.account is not None:
-        found = [each for each in m.state.accounts.values() if each.id.startswith(params.account)]
-        if len(found) != 1:
-            raise Refusal(
-                f"{len(found) or 'no'} accounts start with {params.account!r}; `paced status` lists them"
-            )
-        account = found[0]
-    account = account or max(m.state.accounts.values(), key=lambda each: each.active_at, default=None)
+    """Each weekly window by day: who has used it, the agents' share and line, and what is expected."""
+    m, zone, account = call.m, params.env.get("TZ"), chosen_account(call, params)
     plans = {
         name: _plan(m, account or Account(""), window, zone) for name, window in weeks(m, account).items()
     }
@@ -54,7 +59,8 @@ def weeks(m: Moment, account: Account | None) -> dict[WindowName, Window]:
 
 
 def view(m: Moment, account: Account, window: Window, zone: str | None) -> WeekView:
-    agents_pct, spare_pct = person.agents_used_pct(account, window), week.spare_pct(m, account, window)
+    share, spare_pct = line.share_of(m, account, window, Claim()), week.spare_pct(m, account, window)
+    agents_pct, left_pct = person.agents_used_pct(account, window), week.left_pct(m, account, window, Claim())
     morning_at = times.coming(MORNING, m.now, times.zone(zone))
     is_planned, steps = (
         line.is_planned(m, account, window, Claim()),
@@ -69,11 +75,21 @@ def view(m: Moment, account: Account, window: Window, zone: str | None) -> WeekV
         tonight_pct=round(week.room_by(m, account, window, Claim(), morning_at), 1),
         reserve_pct=round(100 - line.fixed_pct(m, Claim(), window), 6),
         line_pct=round(line.line_pct(m, account, window, Claim()), 1),
-        steps=[
-            LineStep(m.now, plan.pct_at(steps, m.now)),
-            *(LineStep(*step) for step in steps if step[0] > m.now),
-        ],
+        steps=[LineStep(at, round(pct, 1)) for at, pct in steps],
+        left_pct=round(left_pct, 1),
+        queued_left_pct=round(week.left_pct(m, account, window, IDLE), 1),
+        share_pct=round(share.size_pct(m.now), 1) if is_planned else None,
+        allowed_pct=round(share.allowed_pct, 1),
+        more_at=next((at for at, pct in steps if pct >= share.level_pct + left_pct + 1), None),
+        is_over_ceiling=is_planned and share.used_pct + left_pct + 1 <= share.size_pct(m.now),
+        seen_from_at=_seen_from_at(account, window),
     )
+
+
+def _seen_from_at(account: Account, window: Window) -> float | None:
+    """When paced first read a week that was in use before it was there."""
+    is_first = window.name not in account.habits or account.habits[window.name].last_pct is None
+    return window.samples[0][0] if is_first and window.samples and window.samples[0][1] else None
 
 
 def _plan(m: Moment, account: Account, window: Window, zone: str | None) -> WeekPlan:
@@ -91,15 +107,29 @@ def _plan(m: Moment, account: Account, window: Window, zone: str | None) -> Week
             return 0.0, 0.0
         return week.need_pct(m, account, window, at), week.room_by(m, account, window, Claim(), at)
 
-    days = []
+    days, seen_from_at = [], _seen_from_at(account, window)
+    share = (
+        line.share_of(m, account, window, Claim()) if line.is_planned(m, account, window, Claim()) else None
+    )
     for from_at, to_at in pairwise(marks):
         agents_pct = person.agents_used_pct(account, window, to_at - 1)
         agents_pct -= person.agents_used_pct(account, window, from_at - 1)
         before_pct = 0.0 if from_at == opened_at else total.pct(from_at)
+        if seen_from_at:  # what came before cannot be told by day
+            before_pct = total.pct(max(from_at, seen_from_at))
         need_pct, room_pct = (b - a for a, b in zip(ahead_pct(from_at), ahead_pct(to_at), strict=True))
-        line_pct, idle_line_pct = (plan.pct_at(each, to_at) if to_at > m.now else None for each in lines)
+        line_pct, idle_line_pct = (
+            round(plan.pct_at(each, to_at), 1) if to_at > m.now else None for each in lines
+        )
         figures = (total.pct(to_at) - before_pct - agents_pct, agents_pct, need_pct, room_pct)
         own_pct, agents_pct, need_pct, room_pct = (round(max(0.0, each), 1) for each in figures)
-        days.append(PlanDay(from_at, to_at, own_pct, agents_pct, need_pct, room_pct, line_pct, idle_line_pct))
+        is_seen = not seen_from_at or to_at > seen_from_at
+        share_pct = round(share.size_pct(to_at - 1), 1) if share and to_at > m.now else None
+        days.append(
+            PlanDay(
+                from_at, to_at, own_pct if is_seen else None, agents_pct, need_pct, room_pct, line_pct, idle_line_pct,
+                share_pct,
+            )
+        )  # fmt: skip
     curve = [PlanSample(at, pct, round(max(0.0, own.pct(at)), 1)) for at, pct in total.samples]
     return WeekPlan(window.used_pct, window.ends_at, view(m, account, window, zone), days, curve)

@@ -1,19 +1,22 @@
-"""Methods by which people and dispatchers steer: holds, priorities, budgets and leases."""
+"""Methods by which people and dispatchers steer: holds, the share, priorities, budgets and leases."""
 
 import os
 from typing import Annotated
 
 from msgspec import Meta
 
-from paced.api import views
+from paced.api import planning, views
 from paced.api.call import Call, Name, Params
+from paced.api.planning import PlanParams
 from paced.claude import budget_spec, environment
 from paced.core import events as ev
 from paced.core import sessions
 from paced.core.config import Priority
 from paced.core.gate import budgets, leases, meter
-from paced.core.state import Refusal
-from paced.shapes import Affected, Budgets, Leased, LeaseEnded
+from paced.core.state import Account, Refusal
+from paced.core.windows import SEVEN_DAY
+from paced.shapes import Affected, Allowed, Budgets, Leased, LeaseEnded
+from paced.words import week as week_text
 from paced.words.amounts import clock
 
 MAX_AGENTS = 1000
@@ -38,6 +41,10 @@ class ReleaseParams(HoldParams):
 class PriorityParams(Params):
     session: str
     priority: Annotated[Priority | None, Meta(description="Null: automatic.")] = None
+
+
+class AllowParams(PlanParams, kw_only=True):
+    points: Annotated[float, Meta(ge=0, le=100, description="0 takes back all that was allowed.")]
 
 
 class BudgetParams(Params):
@@ -93,6 +100,16 @@ def release(call: Call, params: ReleaseParams) -> Affected:
         [f"So are {len(still) - MAX_LISTED} more; `paced status` lists them."] if still[MAX_LISTED:] else []
     )
     return Affected(ids, call.source, text="\n".join(lines) or "Nothing was held.")
+
+
+def allow(call: Call, params: AllowParams) -> Allowed:
+    """Add to the agents' share of the week, until its reset."""
+    m, account = call.m, planning.chosen_account(call, params) or Account("")
+    call.apply(ev.Allow(account.id, params.points))
+    window, zone = account.windows[SEVEN_DAY], params.env.get("TZ")
+    week = planning.view(m, account, window, zone)
+    text = week_text.allowed(week, params.points, clock(window.ends_at, m.now, zone))
+    return Allowed(week.allowed_pct, week.left_pct, window.ends_at, call.source, text=text)
 
 
 def set_priority(call: Call, params: PriorityParams) -> Affected:

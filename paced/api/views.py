@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from paced.api import planning
 from paced.claude import payloads
-from paced.core import assess, sessions
+from paced.core import assess, presence, sessions
 from paced.core.gate import headroom, meter, runs
 from paced.core.gate.meter import BudgetReading
 from paced.core.outlook import policy
@@ -171,6 +171,7 @@ def _session(
         resume=resume_command(m, session) if session.stop else None,
         account_name=found.label if found else None,
         paid_by=session.feed.paid_by,
+        is_yours=not presence.is_agents(m, session),
         credits_usd=round(session.feed.credits_usd, 6),
         sees_headers="headers" in session.caller.traits
         if session.caller.traits and session.feed.heard

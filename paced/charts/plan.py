@@ -38,19 +38,16 @@ def draw(name: WindowName, plan: WeekPlan, now: float, zone: str | None, width: 
         yield burnup.draw(chart, width, HEIGHT)
         yield burnup.plan_legend(has_agents=bool(week.agents_pct))
     yield Text()
-    heading: list[columns.Cell] = [
-        "DAY",
-        "YOU",
-        "AGENTS",
-        "YOU WILL NEED",
-        "AGENTS MAY USE",
-        "LINE",
-        "IDLE LINE",
-    ]
+    heading: list[columns.Cell] = ["DAY", "YOU", "AGENTS", "YOU WILL NEED", "AGENTS MAY USE", "THEIR SHARE"]
     rows = [heading, *(_cells(day, now, zone) for day in plan.days)]
-    lines = columns.lay_out(rows, width, right=range(1, len(heading)), optional=(6, 5))
+    lines = columns.lay_out(rows, width, right=range(1, len(heading)), optional=(5,))
     lines[0].stylize("bold")
     yield from lines
+    if week.seen_from_at:
+        before_pct = plan.curve[0].used_pct
+        yield Text(
+            f"{before_pct:.0f} points went before paced's first reading, so it does not know on which days."
+        )
 
 
 def _cells(day: PlanDay, now: float, zone: str | None) -> list[columns.Cell]:
@@ -58,7 +55,10 @@ def _cells(day: PlanDay, now: float, zone: str | None) -> list[columns.Cell]:
     label = datetime.fromtimestamp(day.from_at, times.zone(zone)).strftime("%a %d")
     return [
         ("Today", "bold") if is_begun and not is_over else label,
-        *(f"{each:.0f}" if is_begun else "" for each in (day.own_pct, day.agents_pct)),
+        *(
+            "?" if day.own_pct is None else f"{each:.0f}" if is_begun else ""
+            for each in (day.own_pct, day.agents_pct)
+        ),
         *("" if is_over else f"{each:.0f}" for each in (day.need_pct, day.room_pct)),
-        *("" if each is None else pct(each) for each in (day.line_pct, day.idle_line_pct)),
+        "" if day.share_pct is None else f"{day.share_pct:.0f}",
     ]

@@ -61,18 +61,26 @@ def identify(env: Env, config: Config, session: object = None, folder: object = 
     is_job = entrypoint.startswith("sdk") or "CLAUDE_JOB_DIR" in env
     attended = env.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if is_job else "1") != "0"
     problems: list[str] = []
+    session_id = identifier(session) or identifier(env.get("CLAUDE_CODE_SESSION_ID"))
     caller = Caller(
         directory=_directory(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", home),
-        session=identifier(session) or identifier(env.get("CLAUDE_CODE_SESSION_ID")),
+        session=session_id,
         account=_digest(name) if (name := env.get("PACED_ACCOUNT", "").strip()) else None,
         label=printable(name)[:MAX_NAME_CHARS] or None,
         attended=attended,
         headless=not attended and entrypoint != "cli",
         api_key=any(env.get(name, "").lower() not in ("", "0", "false") for name in _OUTSIDE_SUBSCRIPTION),
         pid=int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 11 else None,
+        typed_at=None if attended and session_id else _typed_at(env),
         terms=_terms(env, config, home, env.get("CLAUDE_PROJECT_DIR") or folder, problems),
     )
     return Identity(caller, tuple(printable(problem) for problem in problems))
+
+
+def _typed_at(env: Env) -> float | None:
+    """A session that a person attends says itself when they type: its terminal also answers queries on its own."""
+    text = env.get("PACED_TYPED_AT", "")
+    return max(1.0, float(text)) if text.isascii() and text.isdigit() and len(text) < 12 else None
 
 
 def _terms(env: Env, config: Config, home: str, folder: object, problems: list[str]) -> Terms:

@@ -28,6 +28,7 @@ COMMANDS = {
     "review": "Go through the jobs that need you, and merge those that are ready.",
     "hold": "Hold one session, or all, at its next request.",
     "release": "Lift the hold on one session, or undo `paced hold` for all.",
+    "allow": "Let agents use more of this week.",
     "budget": "Set, show or remove a budget.",
     "context": "Measure and trim the context sent with every request.",
     "completion": "Print the script that makes Tab complete in your shell.",

@@ -69,6 +69,6 @@ def command(context: click.Context, in_full: bool, as_json: bool) -> None:
     if as_json:
         print_json(queue)
     else:
-        way = sooner.options(queue.lacks_room) if queue.lacks_room else []
+        way = sooner.way(queue.lacks_room) if queue.lacks_room else None
         click.echo(queue_text.listing(queue, way, os.environ.get("TZ"), width(), in_full))
     starter.revive()

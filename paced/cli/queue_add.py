@@ -98,7 +98,7 @@ def add(words: tuple[str, ...], prompt: str | None, file: IO[bytes] | None, **op
         print_json({"jobs": views} | (msgspec.structs.asdict(views[0]) if not file else {}))
         notes = _left_out(batch, jobs, tasks) + notes
     else:
-        way = sooner.options(jobs[0].id) if jobs and views[0].state == "waiting" and not options["at"] else []
+        way = sooner.way(jobs[0].id) if jobs and views[0].state == "waiting" and not options["at"] else None
         when = (
             queue_text.prospect(views, queue, way, os.environ.get("TZ"), bool(options["at"])) if jobs else []
         )

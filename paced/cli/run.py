@@ -19,6 +19,7 @@ from paced.cli.asking import json_option
 from paced.cli.terms import checked_by
 from paced.core.gate import runs
 from paced.jobs import attended, child, launch, outcome
+from paced_client import api
 
 DETACH_RESUMES = 5
 MAX_PAUSE_PROMPT_CHARS = 10_000
@@ -37,9 +38,8 @@ def _until(text: str) -> str:
 @click.option(
     "--priority",
     type=term_options.PRIORITIES,
-    default="background",
     envvar="PACED_PRIORITY",
-    show_default=True,
+    help="Without it, the work waits at the reserve, and keeps to the agents' share from two hours after you last typed.",
 )
 @click.option(
     "--reserve",
@@ -156,6 +156,8 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
     term_options.require_pool(terms)
     if not is_job:
         child.exit_like(attended.run(words, terms))
+    if typed_at := api.environment().get("PACED_TYPED_AT"):  # the job will have no terminal to tell it
+        terms["PACED_TYPED_AT"] = typed_at
     _detach(run_id, words, terms, options)
 
 

@@ -29,6 +29,8 @@ HEADINGS = {
 ROWS = {
     "lost": "Your work that was lost",
     "taken": "Spare quota that agents took",
+    "useful": "  without rebuilding caches",
+    "first_night": "Their share on the first night",
     "early": "Their work done by midweek",
     "roomy": "Returns to a roomy window",
 }

@@ -8,12 +8,12 @@ from paced.core import sessions
 from paced.core.config import RESERVE_PCT
 from paced.core.gate import leases
 from paced.core.gate.headroom import Headroom, closure
-from paced.core.outlook import line, plan
+from paced.core.outlook import hours, line, plan
 from paced.core.outlook import verdict as verdicts
 from paced.core.outlook.forecast import Activity, Forecast, forecast
 from paced.core.outlook.line import Claim
 from paced.core.outlook.policy import Policy
-from paced.core.state import Account, Habit, Moment, Session
+from paced.core.state import Account, Moment, Session
 from paced.core.usage import intake, person, pricing, standing
 from paced.core.usage.standing import Windows
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, SHARED_WINDOWS, WEEKLY_WINDOWS, WindowName
@@ -31,7 +31,12 @@ def activity(m: Moment, account: Account | None) -> Activity:
     last_at = m.now if busy else max(filter(None, (each.active_at for each in own)), default=None)
     held = [each for each in own if each.pause.holds]
     by_plan = (
-        each for each in held if each.hold and each.hold.reason == "pace" and each.hold.window == SEVEN_DAY
+        each
+        for each in held
+        if each.hold
+        and each.hold.reason == "pace"
+        and each.hold.window == SEVEN_DAY
+        and not each.hold.short_of
     )
     return Activity(
         working=len(busy),
@@ -46,11 +51,10 @@ def activity(m: Moment, account: Account | None) -> Activity:
 def forecasts(
     m: Moment, account: Account | None, windows: Windows, busy: Activity
 ) -> dict[WindowName, Forecast]:
-    habits = account.habits if account else {}
     return {
         name: forecast(
             window,
-            habits.get(name) or Habit(),
+            hours.habit_of(m, account, window),
             busy,
             line.fixed_pct(m, Claim(), window),
             m.now,
@@ -78,10 +82,12 @@ def verdict(
     foresight = verdicts.Foresight()
     if week := foreseen.get(SEVEN_DAY):
         is_planned = line.is_planned(m, found, week, Claim())
-        foresight = verdicts.Foresight(outlook.get(SEVEN_DAY), line.opened_pct(m, week), is_planned)
+        foresight = verdicts.Foresight(
+            outlook.get(SEVEN_DAY), line.opened_pct(m, week), is_planned, person.agents_used_pct(found, week)
+        )
     is_known = windows or found.billing.bills
     hold = (Headroom(m, found).usual_hold(claim) or closure(m, found)) if claim and is_known else None
-    # A request with a cold cache may wait although a usual one would fit in what the last lump has left.
+    # A request with a cold cache may wait although a usual one would fit.
     if claim and week and not hold and line.is_planned(m, found, week, claim):
         hold = busy.planned
     return verdicts.decide(m, windows, outlook.get(FIVE_HOUR), foresight, hold)
@@ -119,8 +125,6 @@ def share_out(m: Moment, policy: Policy, account: Account, claim: Claim, others:
     if not others:
         return policy
     session = m.state.sessions.get(claim.session or "")
-    if session and not sessions.is_gated(m, session):  # its subagents are the person's, whom the plan is for
-        claim = replace(claim, is_fixed=True)
     each, extra = divmod(leases.free_agents(m, account, claim)[0], len(others) + 1)
     own = (intake.window_pct(m, session, account), session.id) if session else (0.0, "")
     share = each + (sum((intake.window_pct(m, other, account), other.id) < own for other in others) < extra)

@@ -40,6 +40,8 @@ class Config(Struct, frozen=True):
     folders: dict[str, Priority] = {}
     # The week's plan
     week_plan: bool = True
+    agents_pct: Annotated[float, Meta(ge=0, le=100)] = 12.0
+    agents_daily_pct: Annotated[float, Meta(ge=0, le=100)] = 2.0
     week_reserve_pct: Annotated[float, Meta(ge=0, le=99)] | None = None
     work_hours: str = ""
     zone: tzinfo = UTC  # of `work_hours`. It is no setting: whoever loads the file gives the machine's own

@@ -19,8 +19,9 @@ Reason = Literal[
     "no_meter",  # it has a budget that cannot be read or enforced
 ]
 TURN: Reason = "queue"
-# What is in the way, besides the line or the limit. A turn waits for room, for a first reading or for a check.
-ShortOf = Literal["request", "lease", "credits", "room", "reading", "check"]
+# What is in the way, besides the line or the limit. "others" are agents that are to finish first.
+# A turn waits for room, for a first reading or for a check.
+ShortOf = Literal["request", "lease", "credits", "others", "room", "reading", "check"]
 
 
 class Sampled(Struct, frozen=True):

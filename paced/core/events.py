@@ -57,6 +57,9 @@ class Caller(Struct, frozen=True):
     pid: int | None = None
     terms: Terms = Terms()
     label: str | None = None  # PACED_ACCOUNT itself
+    typed_at: float | None = (
+        None  # when a person last typed in its terminal; None if it has none, or is attended
+    )
     # Only the mod knows these, so a call without them leaves them as they were.
     traits: tuple[Trait, ...] = ()
     parent: str | None = None  # the session that started this one, or that came before it in its process
@@ -277,6 +280,13 @@ class SetBudget(Struct, frozen=True):
     pool: str | None = None
 
 
+class Allow(Struct, frozen=True):
+    """The person lets agents use more of the week."""
+
+    account: str
+    points: float  # 0 takes back all that was allowed
+
+
 class Acquire(Struct, frozen=True):
     caller: Caller
     lease: str
@@ -320,5 +330,7 @@ FromSession = (
     | Busy
     | Dispatched
 )
-Order = HoldByHand | Release | SetPriority | SetBudget | Acquire | EndLease  # saved before it is acknowledged
+Order = (
+    HoldByHand | Allow | Release | SetPriority | SetBudget | Acquire | EndLease
+)  # saved before it is acknowledged
 Event = FromSession | Order | MonitorWrote | JobChanged | Watched | Tick

@@ -15,13 +15,15 @@ from paced.core import events as ev
 from paced.core.config import Config
 from paced.core.effects import TURN, Billed, Durable, Effect, VerdictChanged, WeekRunsOut, WindowReset
 from paced.core.gate import advice, away, budgeting, budgets, checks, control, holds, leases, requests, turns
-from paced.core.outlook.line import Claim
+from paced.core.outlook.line import Claim, claim_of
 from paced.core.state import Account, Hold, Moment, Session, State
 from paced.core.usage import accounts, clock, intake, readings, service, standing
 
 SWEEP_S = 1.0
 _OFTEN_IDLE = ev.Admit | ev.Push | ev.Tick | ev.Watched  # these change nothing unless an effect says so
-_FREEING = ev.HoldByHand | ev.Release | ev.SetPriority | ev.SetBudget | ev.EndLease | ev.MonitorWrote
+_FREEING = (
+    ev.HoldByHand | ev.Release | ev.Allow | ev.SetPriority | ev.SetBudget | ev.EndLease | ev.MonitorWrote
+)
 
 
 class Outcome(Struct, frozen=True):
@@ -183,12 +185,16 @@ def _obey(m: Moment, event: ev.Event) -> object:
             return control.hold(m, event)
         case ev.Release():
             return control.release(m, event)
+        case ev.Allow():
+            control.allow(m, event)
         case ev.SetPriority():
             control.set_priority(m, event)
         case ev.SetBudget():
             budgets.set_budget(m, event)
         case ev.Acquire(alone=True):
-            is_go = assess.verdict(m, accounts.find(m, event.caller), Claim()).verdict == "GO"
+            is_go = (
+                assess.verdict(m, accounts.find(m, event.caller), claim_of(m, event.caller)).verdict == "GO"
+            )
             return leases.acquire(m, event, int(is_go))
         case ev.Acquire():
             return leases.acquire(m, event, event.agents)

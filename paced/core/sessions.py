@@ -10,8 +10,6 @@ from paced.core.state import Agent, Checks, Feed, Moment, Orders, Refusal, Sessi
 MAX_SESSIONS = 3000
 MAX_AGENTS = 128  # remembered for each session, beyond those that have a request out or waiting
 MAX_LISTED_STOPS = 10
-ERRAND_REQUESTS = 3
-LEFT_S = 7200.0
 WORKING_S = 120.0
 PRESENT_S = 1800.0  # a session that is killed says no goodbye
 SAVE_SEEN_S = 600.0  # an idle session's repeats are not worth a write each
@@ -37,6 +35,10 @@ def touch(m: Moment, caller: Caller) -> Session:
         pid=caller.pid or old.pid,
         parent=caller.parent or old.parent,
         lineage=caller.lineage or old.lineage,
+        # A caller may say only that it was started from a terminal.
+        typed_at=caller.typed_at
+        or old.typed_at
+        or (m.now if "terminal" in caller.traits and caller.headless else None),
     ).having(caller.traits or old.traits)
     if (budgeting := m.state.budgeting.get(session.id)) and budgeting.pool and not caller.terms.pool:
         merged = _in_pool(merged, budgeting.pool)
@@ -223,13 +225,10 @@ def is_gated(m: Moment, session: Session) -> bool:
     return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
 
 
-def is_governed(m: Moment, session: Session) -> bool:
-    """A session with neither the mod nor the hooks shows no prompts, and cannot be held."""
-    return session.route is not None and priority(m, session) != "foreground"
-
-
 def starts_gated(caller: Caller) -> bool:
-    return (caller.terms.priority or ("foreground" if caller.attended else "background")) != "foreground"
+    return (
+        caller.terms.priority or ("foreground" if caller.attended and not caller.terms.run else "background")
+    ) != "foreground"
 
 
 def brings_readings(session: Session) -> bool:
@@ -237,9 +236,13 @@ def brings_readings(session: Session) -> bool:
     return session.route == "mod" or session.feed.pushed_at is not None or not session.caller.headless
 
 
+def chosen_priority(session: Session) -> Priority | None:
+    return session.orders.chosen or session.caller.terms.priority
+
+
 def priority(m: Moment, session: Session, after_s: float = 0.0) -> Priority:
-    """Its priority now, or in `after_s` if nobody types."""
-    fixed = session.orders.chosen or session.caller.terms.priority
+    """Its priority now, or in `after_s` if nobody types. `paced run` is for work that is to wait at the reserve."""
+    fixed = chosen_priority(session) or ("background" if session.caller.terms.run else None)
     attended = not m.older(session.orders.prompted_at, m.config.foreground_s - after_s)
     if attended and (fixed is None or session.orders.promoted):
         return "foreground"
@@ -259,20 +262,6 @@ def awaited_by(m: Moment, session: Session) -> Session | None:
         return None
     is_stuck = any(each.busy and each.busy_at <= session.started_at for each in parent.agents.values())
     return parent if is_stuck else None
-
-
-def is_left(m: Moment, session: Session) -> bool:
-    """Whether its person has gone so lately that they are likely to be back."""
-    is_automatic = not (session.orders.chosen or session.caller.terms.priority)
-    if is_automatic and (waiter := awaited_by(m, session)):
-        return is_left(m, waiter)
-    return is_automatic and not m.older(session.orders.prompted_at, max(LEFT_S, m.config.foreground_s))
-
-
-def is_errand(session: Session) -> bool:
-    is_automatic = not (session.orders.chosen or session.caller.terms.priority)
-    is_short = session.pause.grants - session.pause.earlier_grants < ERRAND_REQUESTS
-    return "terminal" in session.caller.traits and session.caller.headless and is_automatic and is_short
 
 
 def max_wait_s(m: Moment, session: Session) -> float:

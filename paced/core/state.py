@@ -97,6 +97,7 @@ class Habit(Struct):
     week_pct: list[float] = []  # by slot, the rise seen in the week under way
     last_pct: float | None = None  # used by the last one
     belief: float = 0.5  # in the rhythm: the share of the last weeks' use that came when it said
+    hours: tuple[tuple[float, float], ...] = ()  # the stretches of `work_hours` in this week; never stored
 
 
 class Person(Struct):
@@ -123,11 +124,18 @@ class WeekUse(Struct):
     stray_pct: float = 0.0  # the rises that no local spend explains
     recent_pct: float = 0.0  # the person's use, fading, as it stood at `recent_at`
     recent_at: float = 0.0
-    saved_pct: float = 0.0  # the daily points that were in hand at `saved_at`
-    saved_at: float = 0.0
     busy_pct: float = 0.0  # what agents have lately spent, in `busy_s` of work that went on until `busy_at`
     busy_s: float = 0.0
     busy_at: float = 0.0
+
+
+class Allowed(Struct):
+    """What `paced allow` has added to the agents' share. Written by `gate.control`."""
+
+    points: float = 0.0
+    until_pct: float = 0.0  # until agents have used this much, the ceiling does not bind them
+    at: float = 0.0
+    window_key: int = 0  # of the week
 
 
 class Probes(Struct):
@@ -140,7 +148,7 @@ class Probes(Struct):
 
 
 class Errands(Struct, frozen=True):
-    """What errands have spent past the line of one window. Written by `gate.errands`."""
+    """What errands have spent past the line of one window, or on one day. Written by `gate.errands`."""
 
     window_key: int
     load: Load = {}
@@ -227,6 +235,7 @@ class Account(Struct):
     ledgers: dict[WindowName, Ledger] = {}
     person: Person = field(default_factory=Person)
     weeks: dict[WindowName, WeekUse] = {}
+    allowed: Allowed = field(default_factory=Allowed)
     checks: Checks = field(default_factory=Checks)
     probes: dict[WindowName, Probes] = {}
     errands: dict[WindowName, Errands] = {}
@@ -298,6 +307,7 @@ class Pause(Struct):
     grants: int = 0
     granted_at: float | None = None
     earlier_grants: int = 0  # before it was last resumed
+    excused_grants: int = 0  # since then, those that only an exception let go
 
 
 class Budgeting(Struct, frozen=True):

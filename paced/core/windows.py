@@ -7,7 +7,7 @@ from msgspec import Struct
 
 WindowName = str
 FIVE_HOUR, SEVEN_DAY, MODEL_WEEKLY = "five_hour", "seven_day", "model_weekly"
-WEEK_S = 7 * 86400
+HOUR_S, DAY_S, WEEK_S = 3600, 86400, 7 * 86400
 SAME_WINDOW_S = 15 * 60
 GAP_S = 600.0  # a rise across a longer silence may be anyone's
 FULL_PCT = 99.0  # a reading can be a point below the truth, so a window that reads this may be full

@@ -31,7 +31,7 @@ RECHECK_S = 3.0  # a waiter looks at the clock this often, even if no file has c
 LOCK_PATIENCE_S = 2.0
 _QUESTIONS = ("policy", "verdict", "status", "next_job", "rpc.discover")
 # Losing one of these would be worse than saying so. The rest are repeated, or carried by running totals.
-_COMMANDS = ("hold", "release", "priority", "budget", "command", "end_lease")
+_COMMANDS = ("hold", "release", "allow", "priority", "budget", "command", "end_lease")
 _CUT_OFF = (
     "the daemon is on another machine and out of reach, so this counts only here, until the link returns"
 )

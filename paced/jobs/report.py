@@ -25,6 +25,7 @@ def since(since_at: float, status: Status) -> Report:
         round(sum(each.usd or 0.0 for each in views), 6),
         _total([each.five_hour_pts for each in views]),
         _total([each.week_pts for each in views]),
+        round(sum(each.credits_usd for each in views), 6),
     )
     week = _week(since_at, status) if views else None
     return Report(

@@ -1,38 +1,35 @@
-"""Finds the mildest terms under which a job that lacks room could start now."""
+"""Finds the mildest way in which a job that lacks room could start now."""
 
 import contextlib
 
 from msgspec.structs import replace
 
 from paced.core.jobs import turns
+from paced.core.jobs.record import Job
+from paced.core.windows import WEEKLY_WINDOWS
 from paced.jobs import admission
 from paced.store import job_db
+from paced.words.queue import Sooner
 from paced_client import api
 
 
-def options(job_id: str) -> list[str]:
-    """Options for `paced queue retry`. There are none if the job has room already, or if none would help."""
+def way(job_id: str) -> Sooner | None:
+    """None if the job has room already, or if nothing would help."""
     with job_db.reading() as jobs:
         job, past = jobs.get(job_id), jobs.latest_ended(turns.PAST_JOBS)
-    if job is None:
-        return []
     with contextlib.suppress(api.PacedError):
-        reserve = f"{api.call('status')['reserve_pct']:g}"
-        # A reserve of its own frees a job from the week's plan, and leaves it the fixed line.
-        for more in (
-            {},
-            {"priority": "background"},
-            {"priority": "background", "reserve": reserve},
-            {"priority": "foreground"},
-        ):
-            terms = job.orders.terms | {f"PACED_{key.upper()}": each for key, each in more.items()}
-            # A retry ends a parked job's own hold, so only new terms are tried without it.
-            is_held = terms == job.orders.terms and job.state == "held"
-            tried = replace(
-                job, orders=replace(job.orders, terms=terms), due_at=job.due_at if is_held else None
-            )
-            if not any(
-                answer["hold"] for _, answer in admission.answers([turns.Lane([tried])], [tried], past)
-            ):
-                return [word for key, each in more.items() for word in (f"--{key}", each)]
-    return []
+        if job is None or not (hold := _hold(job, past)):
+            return None
+        if hold["reason"] == "pace" and hold["window"] in WEEKLY_WINDOWS:
+            return "allow"
+        for priority in ("background", "foreground"):
+            orders = replace(job.orders, terms=job.orders.terms | {"PACED_PRIORITY": priority})
+            # A retry ends a parked job's own hold.
+            if orders != job.orders and not _hold(replace(job, orders=orders, due_at=None), past):
+                return priority
+    return None
+
+
+def _hold(job: Job, past: list[Job]) -> admission.Answer | None:
+    hold: admission.Answer | None = next(admission.answers([turns.Lane([job])], [job], past))[1]["hold"]
+    return hold

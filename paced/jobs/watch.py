@@ -91,4 +91,5 @@ class Watch:
 
 
 def spend(session: SessionView) -> Spend:
-    return Spend(session.spent_usd, session.spent_pts.get(FIVE_HOUR), session.spent_pts.get(SEVEN_DAY))
+    pts = session.spent_pts
+    return Spend(session.spent_usd, pts.get(FIVE_HOUR), pts.get(SEVEN_DAY), session.credits_usd)

@@ -21,6 +21,7 @@ from paced.simulate.provider import list_usd
 RATIO = 0.116
 OPENS_EVERY_S = 600  # a five-hour window starts at its first request, rounded down to this
 AWAY_S, ROOMY_PCT = 3 * 3600, 25.0
+NIGHT_S = 12 * 3600
 FIXED_LINE_PCT = 90.0
 ASK_AGAIN_S, QUEUE_S = 1800.0, 5.0
 # A request of the backlog, before it is sized. With a cold cache it costs five times as much.
@@ -49,6 +50,7 @@ class Tally(Struct):
     agents_pct: float = 0.0
     early_pct: float = 0.0  # the agents', in the first half of a week
     cold_pct: float = 0.0  # the agents', on rebuilding caches
+    first_night_pct: float = 0.0  # the agents', in the first half day of each week
     returns: int = 0
     roomy: int = 0
 
@@ -61,6 +63,8 @@ class Score(Struct, frozen=True):
     early: float | None  # of the backlog's work
     roomy: float | None  # of the person's returns
     cold: float | None  # of the backlog's spend
+    useful: float | None  # of what would have expired, leaving out what rebuilt caches
+    first_night: float | None  # of a whole week
 
 
 class Meter:
@@ -199,6 +203,7 @@ def run(trial: Trial, govern: Callable[[Meter], Governor] | None) -> Tally:
                     sent_at[agent] = now
                     tally.agents_pct += pct
                     tally.early_pct += pct * (meter.week_end_at - now > WEEK_S / 2)
+                    tally.first_night_pct += pct * (meter.week_end_at - now > WEEK_S - NIGHT_S)
                     tally.cold_pct += pct - warm_pct
             heapq.heapreplace(due, (next_at, agent))
 
@@ -235,4 +240,6 @@ def score(alone: Tally, shared: Tally) -> Score:
         early=share(shared.early_pct, shared.agents_pct),
         roomy=share(shared.roomy, shared.returns),
         cold=share(shared.cold_pct, shared.agents_pct),
+        useful=share(min(spare_pct, shared.agents_pct - shared.cold_pct - lost_pct), spare_pct),
+        first_night=share(shared.first_night_pct, alone.allowance_pct),
     )

@@ -69,6 +69,7 @@ class Caller(Struct):
     traits: tuple[str, ...] = ()
     parent: str | None = None
     lineage: float | None = None
+    typed_at: float | None = None
 
 
 class Hold(Struct):
@@ -165,11 +166,16 @@ class WeekUse(Struct):
     stray_pct: float
     recent_pct: float
     recent_at: float
-    saved_pct: float
-    saved_at: float
     busy_pct: float
     busy_s: float
     busy_at: float
+
+
+class Allowed(Struct, frozen=True):
+    points: float = 0.0
+    until_pct: float = 0.0
+    at: float = 0.0
+    window_key: int = 0
 
 
 class Probes(Struct):
@@ -246,6 +252,7 @@ class Account(Struct):
     checks: Checks
     probes: dict[str, Probes]
     person: Person = Person()
+    allowed: Allowed = Allowed()
     errands: dict[str, Errands] = {}
     label: str | None = None
 
@@ -307,6 +314,7 @@ class Pause(Struct):
     grants: int
     granted_at: float | None = None
     earlier_grants: int = 0
+    excused_grants: int = 0
 
 
 class Budgeting(Struct):
@@ -493,6 +501,8 @@ class Event(Struct):
     alone: bool | UnsetType = UNSET
     pid: int | UnsetType = UNSET
     died: bool | UnsetType = UNSET
+    account: str | UnsetType = UNSET
+    points: float | UnsetType = UNSET
     is_yes: bool | UnsetType = UNSET
     is_busy: bool | UnsetType = UNSET
     prefixes: tuple[str, ...] | UnsetType = UNSET

@@ -25,7 +25,7 @@ _KINDS: dict[str, type[ev.Event]] = {  # by their names on disk
     "Admit": ev.Admit, "Report": ev.Report, "Withdraw": ev.Withdraw, "Refused": ev.Refused, "Answer": ev.Answer,
     "HoldByHand": ev.HoldByHand, "Release": ev.Release, "SetPriority": ev.SetPriority, "SetBudget": ev.SetBudget,
     "Acquire": ev.Acquire, "EndLease": ev.EndLease, "Tick": ev.Tick, "Watched": ev.Watched,
-    "JobChanged": ev.JobChanged,
+    "Allow": ev.Allow, "JobChanged": ev.JobChanged,
     "Presence": ev.Presence, "Checked": ev.Checked, "Busy": ev.Busy, "Dispatched": ev.Dispatched,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}

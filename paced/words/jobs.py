@@ -72,6 +72,7 @@ class JobView(Struct, kw_only=True):
     every_s: float | None
     duration_s: float
     usd: float | None
+    credits_usd: float  # the part of `usd` that usage credits paid
     five_hour_pts: float | None
     week_pts: float | None
     branch: str | None
@@ -158,7 +159,12 @@ def no_room(hold: "Hold") -> str:
     if hold.reason == "manual":
         return "`paced hold` was run, and `paced release --all` lifts it"
     if hold.reason == "pace":
-        return f"{window} has too little to spare for a job yet{used}"
+        is_kept = hold.window == "five_hour"
+        return (
+            f"{window} is being kept free for you{used}"
+            if is_kept
+            else f"the week's plan is keeping the rest of {window} for you{used}"
+        )
     return f"{window} is full" if hold.reason == "limit" else f"{window} has too little room for a job{used}"
 
 

@@ -34,11 +34,12 @@ class Labels(NamedTuple):
     reserve: str
     working: str
     offline: str
+    agents: str
 
 
 _LABELS = {
-    "en": Labels("{} left", "{}", "t{}%", "HELD", "reserve", "{} working", "offline"),
-    "zh": Labels("剩{}", "剩{}", "時{}%", "暫停", "保留額度", "{}個執行中", "離線"),
+    "en": Labels("{} left", "{}", "t{}%", "HELD", "reserve", "{} working", "offline", "agents {}"),
+    "zh": Labels("剩{}", "剩{}", "時{}%", "暫停", "保留額度", "{}個執行中", "離線", "代理{}"),
 }
 
 
@@ -149,6 +150,8 @@ class Segments:
             pieces.append(self._word(labels.reserve, _RED))
         if view.working:
             pieces.append(self._word((labels.working if tier == "full" else "×{}").format(view.working)))
+        if view.agents_pct is not None:
+            pieces.append(self._word(labels.agents.format(f"{view.agents_pct:.0f}")))
         if view.budget:
             pieces.append(self._word(_name(view.budget)))
         if view.offline:

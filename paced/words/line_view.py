@@ -23,5 +23,6 @@ class LineView(Struct, frozen=True):
     held_for_s: float | None = None  # until the hold ends; None if it is open-ended
     in_reserve: bool = False
     working: int = 0  # sessions working on the account
+    agents_pct: float | None = None  # what they may still use of the week
     budget: str | None = None  # a ready-made phrase, such as "$1.60 left"
     offline: bool = False  # answered from the state file, because the daemon is down

@@ -14,6 +14,7 @@ from paced.core.state import POOL, Hold, Moment, Session
 from paced.core.windows import FIVE_HOUR, KINDS, WEEKLY_WINDOWS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
+from paced.words.week import ALLOW
 
 STOP_OR_SPEND = ["Stop here", "Spend the reserve"]  # a stray Enter takes the first
 WAIT_OR_GO = ["Keep waiting", "Go on now"]
@@ -42,7 +43,11 @@ def way_out_by_shell(session: Session, hold: Hold) -> str:
     verb = (
         "try" if hold.reason in ("limit", "retry", "uncovered") else "go on"
     )  # the service may refuse it again
-    return f"To {verb} now: `paced release {session.id[:8]}`."
+    return f"{_allowing(hold)}To {verb} now: `paced release {session.id[:8]}`."
+
+
+def _allowing(hold: Hold) -> str:
+    return f"{ALLOW} " if hold.reason == "pace" and hold.window in WEEKLY_WINDOWS else ""
 
 
 def resume_command(m: Moment, session: Session) -> str:
@@ -77,6 +82,8 @@ class Speaker(Struct, frozen=True):
                 return f"the next request would not fit in {window} without using the reserve{used}"
             case "reserve":
                 return f"{window} has reached the reserve{used}"
+            case "pace" if hold.short_of == "others":
+                return "other agents are finishing first, since there is too little room for all to take up their work"
             case "pace" if hold.window == FIVE_HOUR:
                 return f"{window} is being kept three quarters free for you{used}"
             case "pace":
@@ -132,6 +139,8 @@ class Speaker(Struct, frozen=True):
     def until(self, hold: Hold) -> str:
         if hold.until_at is None:
             return "until released"
+        if hold.short_of == "others":
+            return "until its turn"
         return f"until {self._clock(hold.until_at)} ({span(hold.until_at - self.m.now)})"
 
     def held(self, session: Session, hold: Hold) -> str:
@@ -143,9 +152,10 @@ class Speaker(Struct, frozen=True):
         if caller.headless or hold.reason in ("limit", "retry"):  # a prompt does not lift these
             return way_out_by_shell(session, hold)
         if caller.traits and "interrupt" not in caller.traits:
-            return f"To go on now: stop this turn and send a message, or run {lift} in a terminal."
+            return f"{_allowing(hold)}To go on now: stop this turn and send a message, or run {lift} in a terminal."
         lift = "/paced go" if session.route == "mod" else lift
-        return f"To go on now: {f'type a prompt, or {lift}' if caller.terms.at_reserve == 'wait' else lift}."
+        how = f"type a prompt, or {lift}" if caller.terms.at_reserve == "wait" else lift
+        return f"{_allowing(hold)}To go on now: {how}."
 
     def refused_subagent(self, hold: Hold) -> str:
         """Its main thread hears of it from Claude Code and may go on, so the run has not been stopped."""
@@ -153,7 +163,9 @@ class Speaker(Struct, frozen=True):
         return f"A subagent has failed: {self.why(hold)}.{lasts}"
 
     def offer(self, hold: Hold) -> str:
-        return f"paced is holding this session {self.until(hold)}: {self.why(hold)}. Go on now?"
+        return (
+            f"paced is holding this session {self.until(hold)}: {self.why(hold)}. {_allowing(hold)}Go on now?"
+        )
 
     def waiting(self, hold: Hold) -> str:
         return f"Waiting a moment: {self.why(hold)}."
@@ -172,7 +184,8 @@ class Speaker(Struct, frozen=True):
 
     def stopped(self, session: Session, hold: Hold) -> str:
         if parks(session, hold):
-            return f"[paced] This job gives up its process {self.until(hold)}, and is then resumed."
+            parked = f"[paced] This job gives up its process {self.until(hold)}, and is then resumed."
+            return f"{parked} {_allowing(hold)}".strip()
         own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
         by_command = own and not session.caller.headless
         parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]
@@ -191,7 +204,7 @@ class Speaker(Struct, frozen=True):
             parts.append(way_out_by_shell(session, hold))
         elif session.caller.headless and hold.reason in ("reserve", "pace"):
             flag = "`--priority foreground`" if session.caller.terms.run else "`PACED_PRIORITY=foreground`"
-            parts.append(f"To run it now, use {flag}.")
+            parts.append(f"{_allowing(hold)}To run it now, use {flag}.")
         if hold.window and KINDS[hold.window].models:
             parts.append("Other models can go on.")
         if by_command:

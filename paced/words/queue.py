@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ EMPTY = 'The queue is empty. To add a job: paced queue add -p "Add tests"'
 SOON_S = 60.0
 MOST_CARDS, MOST_REASONS = 10, 5
 MOST_ROWS = {"ready": 30, "waiting": 30, "merged": 5, "done": 10, "discarded": 3, "cancelled": 3}
+Sooner = Literal["allow", "background", "foreground"]  # a larger share, or another priority
 
 
 class Queue(Struct):
@@ -65,9 +67,9 @@ def _day(at: float, now: float, zone: str | None) -> str:
 
 
 def prospect(
-    new: list[JobView], queue: Queue, sooner: list[str], zone: str | None, is_timed: bool
+    new: list[JobView], queue: Queue, sooner: Sooner | None, zone: str | None, is_timed: bool
 ) -> list[str]:
-    """When jobs that have just been added should start. `sooner` has the options that would make room now."""
+    """When jobs that have just been added should start. `sooner` is what would make room now."""
     first, subject = new[0], "It" if len(new) == 1 else "The first"
     outlook = []
     if len(new) > 1 and queue.fit_tonight is not None:
@@ -110,7 +112,7 @@ def in_status(queue: Queue, zone: str | None) -> list[str]:
     return lines + [one_line(job, queue.now, zone) for job in queue.jobs if not job.queued]
 
 
-def listing(queue: Queue, sooner: list[str], zone: str | None, width: int, in_full: bool) -> str:
+def listing(queue: Queue, sooner: Sooner | None, zone: str | None, width: int, in_full: bool) -> str:
     damaged = [damage(queue.damaged)] * bool(queue.damaged)
     if not queue.jobs:
         return "\n".join(
@@ -137,7 +139,7 @@ def listing(queue: Queue, sooner: list[str], zone: str | None, width: int, in_fu
     if hidden := len(queue.jobs) - len(shown) - len(needy):
         lines.append(f"And {hidden:,} more: paced queue --all")
     foot = _reasons(shown, queue.now, zone)
-    foot += [f"To run them sooner: {_hurry('--waiting', sooner)}."] * bool(sooner)
+    foot += [f"To run them sooner: {_hurry('--waiting', sooner)}."] if sooner else []
     foot += ["To go through what is ready: paced review"] * bool(by_outcome["ready"])
     return "\n".join(lines + [""] * bool(foot) + paragraphs(foot, width))
 
@@ -159,9 +161,12 @@ def _reasons(jobs: list[JobView], now: float, zone: str | None) -> list[str]:
     ]
 
 
-def _hurry(which: str, sooner: list[str]) -> str:
-    cost = ", which spends your reserve" * ("foreground" in sooner)
-    return f"`paced queue retry {which} {' '.join(sooner)}`{cost}"
+def _hurry(which: str, sooner: Sooner) -> str:
+    if sooner == "allow":
+        return "`paced allow 20`, which gives agents that many more points of this week"
+    return f"`paced queue retry {which} --priority {sooner}`" + ", which spends your reserve" * (
+        sooner == "foreground"
+    )
 
 
 def note(job: JobView, now: float, zone: str | None) -> str:

@@ -27,6 +27,7 @@ class Totals(Struct):
     usd: float
     five_hour_pts: float | None
     week_pts: float | None
+    credits_usd: float = 0.0
 
 
 class Report(Struct):
@@ -49,6 +50,8 @@ def text(found: Report, zone: str | None, width: int, height: int | None) -> str
     said = [f"{since}: {queue_text.counts(states)}." if found.jobs else f"{since}, no job has run."]
     if found.waiting and not found.jobs:
         said.append(f"Still waiting: {found.waiting:,}. `paced queue` says why.")
+    if paid := [job.id for job in found.jobs if job.credits_usd]:
+        said.append(f"Usage credits paid about {dollars(found.totals.credits_usd)}, for {', '.join(paid)}.")
     if found.paused:
         said.append(job_text.paused(found.paused_for))
     jobs = sorted(found.jobs, key=lambda job: (OUTCOMES.index(job.outcome), job.changed_at))

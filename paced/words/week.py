@@ -4,9 +4,9 @@ from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY
 from paced.shapes import AccountView, WeekView, WindowView
 from paced.words.amounts import clock, dollars, on
 
-SOON_S = 8 * 3600  # a week with less left has no night to speak of
+ALLOW = "To give agents more of this week: `paced allow 20`."
 LINES = {
-    "moving": "Agents get a little of the week at its start, more at midweek, and the rest just before it resets.",
+    "moving": "Agents have a share of the week that grows each day, and get whatever you leave just before it resets.",
     "fixed": "The week's plan is off, so agents may go straight to the reserve.",
     "nobody": "Only agents have worked lately, so they may go straight to the reserve.",
 }
@@ -17,6 +17,8 @@ def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
     found = []
     if week := account.windows.get(SEVEN_DAY):
         found.append(_week(week, account.weeks.get(SEVEN_DAY), account.is_ahead, now, zone))
+        if (plan := account.weeks.get(SEVEN_DAY)) and week.used_pct < 100:
+            found.append(agents(plan, now, zone))
     for name in (MODEL_WEEKLY, FIVE_HOUR):
         window, label = account.windows.get(name), KINDS[name].label
         if window and window.used_pct >= 100:
@@ -27,7 +29,8 @@ def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
             )
     if (hold := account.hold) and hold.reason != "manual" and not (hold.reason == "limit" and hold.window):
         verb = f"waits until {clock(hold.until_at, now, zone)}" if hold.until_at else "stops"
-        found.append(f"Background work {verb}: {hold.why}.")
+        way_out = f" {ALLOW}" if hold.reason == "pace" and hold.window != FIVE_HOUR else ""
+        found.append(f"Background work {verb}: {hold.why}.{way_out}")
     if paid := account.credits:
         background = (
             f", {dollars(paid.background_usd)} of it for background work" if paid.background_usd else ""
@@ -45,26 +48,37 @@ def _week(window: WindowView, plan: WeekView | None, is_ahead: bool, now: float,
         return f"Your week has {points(window.remaining_pct)} left."
     if window.forecast and window.forecast.wall_in_s is not None:
         return runs_out(now + window.forecast.wall_in_s, window.resets_at, now, zone)
-    spare, tonight = round(plan.spare_pct), round(plan.tonight_pct)
-    when = "before it resets" if window.resets_at - now < SOON_S else "tonight"
-    lasts = "Your week should last, but it is well ahead of its pace." if is_ahead else "Your week lasts."
-    found = f"{lasts} About {points(spare)} {'is' if spare == 1 else 'are'} spare"
+    spare = round(plan.spare_pct)
     if not spare:
-        found = "Your week should just last. Nothing is spare"
-    if tonight > spare + 1:  # a fixed line and the daily points take no notice of what the person needs
-        return f"{found}, but agents may use {tonight if spare else points(tonight)} {when}."
-    share = "none" if not tonight else "it all" if tonight >= spare else str(tonight)
-    return f"{found}; agents may use {share} {when}." if spare else f"{found}."
+        return "Your week should just last."
+    lasts = "Your week should last, but it is well ahead of its pace" if is_ahead else "Your week lasts"
+    return f"{lasts}, with about {points(spare)} to spare."
+
+
+def agents(plan: WeekView, now: float, zone: str | None) -> str:
+    left = round(plan.left_pct)
+    found = f"Agents may still use {points(left)}" if left else "Agents may use no more for now"
+    queued = round(plan.queued_left_pct)
+    found += f" (queued jobs {queued or 'none'} of them)" if queued != left else ""
+    found += ", as the week is well used for its time" if plan.is_over_ceiling else ""
+    return f"{found}. They get more {on(plan.more_at, now, zone)}." if plan.more_at else f"{found}."
+
+
+def allowed(plan: WeekView, added_pct: float, reset: str) -> str:
+    now = f"Agents may still use {points(plan.left_pct)}."
+    if not added_pct:
+        return f"What you had allowed is taken back. {now}"
+    cut = " The reserve keeps them from the rest." if plan.left_pct + 1 < added_pct else ""
+    unplanned = "" if plan.line == "moving" else f" {LINES[plan.line]}"
+    return f"You have allowed {points(plan.allowed_pct)} more, until the week resets ({reset}). {now}{cut}{unplanned}"
 
 
 def shares(window: WindowView, plan: WeekView) -> str:
     need = f" and will need about {plan.need_pct:.0f} more" if round(plan.need_pct) else ""
     if need and window.forecast and window.forecast.wall_in_s is not None:
         need = " and will need all that is left"
-    return (
-        f"you have used {plan.own_pct:.0f}{need}; "
-        f"agents have used {plan.agents_pct:.0f}, and their line is at {plan.line_pct:.0f}%"
-    )
+    share = "" if plan.share_pct is None else f" (their share is {plan.share_pct:.0f} so far)"
+    return f"you have used {plan.own_pct:.0f}{need}; agents have used {plan.agents_pct:.0f}{share}"
 
 
 def runs_out(at: float, resets_at: float, now: float, zone: str | None) -> str:

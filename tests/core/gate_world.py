@@ -32,11 +32,11 @@ class Gate:
         self.effects += outcome.effects
         return outcome.reply
 
-    def join(self, session, *, terminal=False, directory="home", pid=None, traits=(), **terms):
+    def join(self, session, *, terminal=False, directory="home", pid=None, traits=(), typed_at=None, **terms):
         self._costs[session] = 0.0
         self._callers[session] = ev.Caller(
             directory, session, attended=terminal, headless=not terminal, pid=pid, terms=ev.Terms(**terms),
-            traits=traits,
+            traits=traits, typed_at=typed_at,
         )  # fmt: skip
         return self._callers[session]
 

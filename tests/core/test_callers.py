@@ -64,11 +64,7 @@ def test_a_run_that_a_left_session_waits_for_has_that_sessions_line():
     desk.ask("stranger")
     m = Moment(desk.state, desk.config, desk.now + 1800)
     claims = {key: line.claim_of(m, each.caller) for key, each in desk.state.sessions.items()}
-    assert (claims["terminal"].is_fixed, claims["child"].is_fixed, claims["stranger"].is_fixed) == (
-        True,
-        True,
-        False,
-    )
+    assert [claims[name].is_yours for name in ("terminal", "child", "stranger")] == [True, True, False]
 
 
 def test_a_background_session_that_a_headless_run_started_has_no_person():

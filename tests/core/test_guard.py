@@ -68,7 +68,7 @@ def test_advice_can_be_turned_off():
 def test_background_work_is_told_what_the_gate_will_really_do():
     (pause,) = heard(Desk(), 84, 85, 86, 87, env=HEADLESS)
     assert "resumes it by itself" in pause
-    (end,) = heard(Desk(), 10, week=89, env=HEADLESS)
+    (end,) = heard(Desk(week_plan=False), 10, week=89, env=HEADLESS)
     assert "paced ends this run" in end
     (stop,) = heard(Desk(), 86, env=HEADLESS | {"PACED_AT_RESERVE": "stop"})
     assert "paced ends this run" in stop

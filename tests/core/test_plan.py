@@ -1,4 +1,4 @@
-"""The moving line: the week's plan, the daily point, the falling reserve, and the person's hours."""
+"""The week's plan: the last climb, the falling reserve, and the person's hours. test_share.py has the share."""
 
 import math
 import random
@@ -7,7 +7,6 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from msgspec.structs import replace
 
 from paced.core import events as ev
 from paced.core.outlook import line
@@ -78,12 +77,11 @@ class Week(Gate):
         return line.line_pct(m, self.account, self.account.windows[name], Claim(**claim))
 
 
-@pytest.mark.parametrize(("gone_days", "line_pct"), [(0.1, 11), (3.5, 44), (6.97, 98)])
 @pytest.mark.parametrize("five_hour", [True, False])
-def test_a_fleet_gets_little_at_first_more_at_midweek_and_the_rest_at_the_end(gone_days, line_pct, five_hour):
-    week = Week(gone_days, line_pct - 7, five_hour=five_hour)
+def test_a_fleet_gets_the_rest_at_the_end(five_hour):
+    week = Week(6.97, 91, five_hour=five_hour)
     week.spend("fleet")
-    assert week.hold.window == "seven_day" and line_pct - 1 <= week.week_pct <= line_pct
+    assert week.hold.window == "seven_day" and 97 <= week.week_pct <= 98
 
 
 def test_the_last_climb_starts_earlier_where_it_has_to_pass_through_five_hour_windows():
@@ -123,43 +121,12 @@ def test_the_line_only_rises_and_only_in_lumps():
     assert steps[-1] == (week.week_resets_at - HOUR, 98)
 
 
-def test_the_line_gives_way_while_the_person_is_busy():
-    week = Week(3.5, 10, five_hour=False)
-    rested_pct = week.line()
-    week.spend("person", 12)
-    assert week.line() <= rested_pct - 9
-    week.skip_to(week.now + 2 * DAY)
-    assert week.line() >= rested_pct
-
-
-def test_the_line_stays_under_what_a_heavy_person_is_known_to_need():
-    heavy, new = Week(0, 0, five_hour=False), Week(3.5, 0, five_hour=False)
-    for _ in range(4):
-        heavy.week_pct = 97
-        heavy.send("person")
-        heavy.skip_to(heavy.week_resets_at)
-        heavy.send("person")
-    heavy.account.habits["seven_day"].rhythm = []  # at any hour
-    heavy.skip_to(heavy.now + 3.5 * DAY)
-    assert heavy.line() <= new.line() - 12
-
-
-def test_background_work_gets_a_point_a_day_saved_up_to_three_whatever_the_plan_says():
-    week = Week(0.5, 60)
-    assert week.spend("job") == pytest.approx(3, abs=0.5)
-    assert (week.hold.reason, week.hold.until_at) == ("pace", pytest.approx(START + DAY, abs=60))
-    week.skip_to(week.hold.until_at)
-    assert week.spend("job") == pytest.approx(1, abs=0.4)
-    week.skip_to(week.now + 3.9 * DAY)
-    assert week.spend("job") == pytest.approx(3, abs=0.5)
-
-
-def test_the_daily_point_stays_under_the_reserve_and_is_not_for_idle_work():
-    week = Week(1, 88, max_wait_s=8 * DAY)
-    week.join("queued", priority="idle")
-    assert (week.spend("queued"), week.hold.reason) == (0, "pace")
-    assert 1 <= week.spend("job") <= 2
-    assert week.hold.reason == "reserve"
+def test_the_last_climb_gives_way_while_the_person_is_busy():
+    rested, busy = Week(6.75, 22, five_hour=False), Week(6.75, 10, five_hour=False)
+    busy.spend("person", 12)
+    assert busy.line() <= rested.line() - 6
+    busy.skip_to(busy.week_resets_at - HOUR)
+    assert busy.line() == 98
 
 
 @pytest.mark.parametrize(
@@ -167,7 +134,7 @@ def test_the_daily_point_stays_under_the_reserve_and_is_not_for_idle_work():
     [({}, {}, "wait"), ({"max_wait_s": 6 * HOUR}, {}, "stop"), ({}, {"max_wait_s": HOUR}, "stop")],
 )
 def test_the_plan_stops_a_background_run_only_if_the_user_has_limited_its_wait(config, terms, action):
-    week = Week(0.5, 60, **config)
+    week = Week(0.5, 10, five_hour=False, **config)
     week.join("job", **terms)
     week.spend("job")
     assert (week.admission.action, week.hold.reason) == (action, "pace")
@@ -234,15 +201,12 @@ def test_a_person_who_has_been_there_this_week_is_planned_for(is_elsewhere):
     assert week.hold.reason == "pace"
 
 
-def test_a_regular_keeps_their_week_through_a_holiday_but_not_for_ever():
+def test_a_regular_keeps_their_week_however_long_they_are_away():
     week = Week(0, 0, five_hour=False)
     week.visit(3, hour=9)
-    week.skip_to(START + 14.5 * DAY)
-    week.send("fleet")
-    assert week.line() < 15
-    week.skip_to(START + 28.5 * DAY)
-    week.send("fleet")
-    assert week.line() == 90
+    for weeks in (2, 4, 30):
+        week.skip_to(START + weeks * WEEK + DAY / 2)
+        assert week.spend("fleet") == pytest.approx(12, abs=1)
 
 
 def test_the_week_is_shared_out_between_the_person_here_and_elsewhere_and_the_agents():
@@ -256,26 +220,16 @@ def test_the_week_is_shared_out_between_the_person_here_and_elsewhere_and_the_ag
     assert agents_pct == pytest.approx(14, abs=1.5)
 
 
-def test_errands_are_the_persons_use_but_a_loop_of_them_still_meets_the_plan():
-    week = Week(0.5, 60, five_hour=False)
-    week.spend("person", 4)
-    for number in range(200):
-        week._callers[f"e{number}"] = replace(week.join(f"e{number}"), traits=("terminal",))
-        if not week.send(f"e{number}"):
-            break
-    assert week.hold.reason == "pace" and week.week_pct <= 64 + 3 + 10 / 3 + 1
-    assert person.agents_used_pct(week.account, week.account.windows["seven_day"]) == 0
-
-
-def test_hooked_agents_that_bring_no_readings_still_use_up_the_daily_point():
-    week = Week(0.5, 50)
+def test_hooked_agents_that_bring_no_readings_still_use_up_the_share():
+    week = Week(0.5, 10)
     week.spend("person", 8)
-    for _ in range(5):
-        answer = week.ask("hooked", route="hook")
+    sent = 0
+    while week.ask("hooked", route="hook") == "go":
         week.lose_report("hooked", usd=0)
-        week.week_pct += 1
-        week.send("person")
-    assert answer == "pace"
+        week.week_pct, sent = week.week_pct + RATIO * COST_PCT, sent + 1
+        if sent % 8 == 0:
+            week.send("person")
+    assert (week.hold.reason, sent * RATIO * COST_PCT) == ("pace", pytest.approx(12, abs=2))
 
 
 def test_slow_agents_are_given_longer_for_the_last_climb():
@@ -337,6 +291,22 @@ def test_background_work_goes_on_an_hour_into_the_day_and_idle_work_waits_it_out
     assert week.spend("fleet") / RATIO > 60
 
 
+def test_the_persons_own_work_is_not_kept_out_of_the_window_that_is_kept_for_them():
+    week = Week(1, 5, now=berlin("2027-01-18 09:15"), work_hours="Mon-Fri 9-18", zone=BERLIN)
+    week.join("typed", typed_at=week.now)
+    week.spend("typed")
+    assert (week.hold.reason, week.hours_pct >= 88) == ("reserve", True)
+
+
+@pytest.mark.parametrize(("work_hours", "is_open"), [("Mon-Fri 9-18", True), ("9-18", False), ("", False)])
+def test_agents_get_the_rest_of_a_week_whose_last_days_are_off(work_hours, is_open):
+    """It is Saturday morning, and the week resets at 06:00 on Monday."""
+    week = Week(
+        5 + 1 / 6, 40, five_hour=False, now=berlin("2027-01-16 10:00"), work_hours=work_hours, zone=BERLIN
+    )
+    assert (week.spend("fleet") > 45) == is_open
+
+
 def test_a_day_off_is_not_kept_free():
     week = Week(1, 5, now=berlin("2027-01-17 08:00"), week_plan=False, work_hours="Mon-Fri 9-18", zone=BERLIN)
     assert week.line("five_hour", priority="idle") == 90
@@ -350,6 +320,16 @@ def test_until_binds_only_the_run_that_asked_and_only_in_the_window_of_that_time
     assert week.spend("other", 1) == 1
     week.skip_to(week.five_hour_resets_at)
     assert week.spend("fleet") / RATIO > 80
+
+
+def test_background_work_that_only_the_climb_lets_go_keeps_out_of_a_regulars_window():
+    week = Week(0, 0, agents_pct=0, agents_daily_pct=0)
+    week.visit(7, hour=9)
+    week.spend("fleet")
+    assert (week.hold.window, 22 <= week.hours_pct <= 25) == ("five_hour", True)
+    week.step(ev.Allow(week.account.id, 20))
+    week.spend("fleet")
+    assert week.hours_pct >= 88
 
 
 def test_idle_work_learns_when_the_person_comes():

@@ -9,6 +9,8 @@ from paced.core import events as ev
 from paced.core.gate import exceptions, rules
 from tests.core.gate_world import Gate, R
 from tests.core.test_gate import at
+from tests.core.test_plan import Week
+from tests.core.test_share import a_days_share_for_sleepers
 
 ONE_DOLLAR = ev.BudgetSpec(None, 1.0)
 
@@ -99,6 +101,10 @@ def unchecked():
     return gate.ask("a")
 
 
+def others_first():
+    return "some finish" if a_days_share_for_sleepers().count(4) >= 3 else "each takes a step"
+
+
 def crowded():
     gate = at(80)
     gate.ask("a", context_tokens=600_000)
@@ -130,6 +136,7 @@ ANSWERS = {
     near_the_limit: "limit",
     unchecked: "queue",
     past_a_line: "reserve",
+    others_first: "some finish",
     crowded: "queue",
     out_of_turn: "queue",
     blind: "queue",
@@ -172,8 +179,12 @@ def a_try():
 
 def errand():
     gate = at(92)
-    gate.join("a", traits=("terminal",))
+    gate.join("a", typed_at=gate.now)
     return gate.ask("a")
+
+
+def script():
+    return Week(0.5, 60).ask("cron")
 
 
 def probe():
@@ -187,7 +198,7 @@ def test_each_exception_lets_a_request_go_that_waits_without_it(row, monkeypatch
     case = globals().get(row.name) or globals()[f"a_{row.name}"]
     assert case() == "go"
     monkeypatch.setattr(exceptions, "TABLE", tuple(each for each in exceptions.TABLE if each is not row))
-    assert case() in ("reserve", "limit")
+    assert case() in ("reserve", "limit", "stop")
 
 
 @pytest.mark.parametrize(

@@ -37,49 +37,54 @@ def said(desk):
 
 
 @pytest.mark.parametrize(
-    ("week_pct", "left_s", "opening", "verdict"),
+    ("week_pct", "left_s", "opening", "agents", "verdict"),
     [
-        (30, 3 * DAY, r"Your week lasts\. About \d\d points are spare; agents may use \d+ tonight\.", "GO"),
-        (45, 6 * DAY, r"At this pace the week runs out on Sat \d\d:\d\d\. It resets on Thu 08:00\.", "PACE"),
+        (30, 3 * DAY, r"Your week lasts, with about \d\d points to spare\.", "20 points", "GO"),
         (
-            93,
-            HOUR,
-            r"Your week lasts\. About \d points are spare; agents may use it all before it resets\.",
-            "GO",
+            45,
+            6 * DAY,
+            r"At this pace the week runs out on Sat \d\d:\d\d\. It resets on Thu 08:00\.",
+            "2 points",
+            "PACE",
         ),
-        (
-            86,
-            DAY,
-            r"Your week should just last\. Nothing is spare, but agents may use \d points tonight\.",
-            "GO",
-        ),
-        (100, 2 * DAY, r"Your week is used up until Sun 08:00\.", "STOP"),
+        (93, HOUR, r"Your week lasts, with about \d points to spare\.", "5 points", "GO"),
+        (86, DAY, r"Your week should just last\.", "no more", "PACE"),
+        (100, 2 * DAY, r"Your week is used up until Sun 08:00\.", None, "STOP"),
     ],
 )
 @pytest.mark.parametrize("five_hour", [10, None])
-def test_status_opens_with_whether_the_week_lasts_and_shows_one_scale(
-    week_pct, left_s, opening, verdict, five_hour
+def test_status_opens_with_whether_the_week_lasts_and_what_agents_may_use(
+    week_pct, left_s, opening, agents, verdict, five_hour
 ):
     desk = desk_at(week_pct, left_s, five_hour)
     first, second, *_ = (text := said(desk)).splitlines()
-    assert re.fullmatch(opening, first) and second.startswith(verdict)
+    assert re.fullmatch(opening, first) and f"\n{verdict}" in text
+    assert re.match(f"Agents may (still )?use {agents}" if agents else verdict, second)
     assert not re.search("healthy|moderate|critical|all but|about 0", text)
     assert text.count("if this pace holds") == (five_hour is not None)
     assert desk.call("command", session="person")["text"].startswith(first)
 
 
-def test_status_says_so_when_a_fixed_line_lets_agents_take_more_than_is_spare():
-    assert re.match(
-        r"Your week lasts\. About 2\d points are spare, but agents may use 50 tonight\.",
-        said(desk_at(40, 3 * DAY, None, week_plan=False)),
-    )
+def test_status_says_how_far_a_fixed_line_lets_agents_go():
+    assert "Agents may still use 50 points." in said(desk_at(40, 3 * DAY, None, week_plan=False))
+
+
+def test_every_screen_has_the_same_figure_for_what_agents_may_use():
+    week = Week(2.5, 20, five_hour=False)
+    week.spend("fleet", 5)
+    desk = desk_of(week)
+    (account,), plan = desk.call("status")["accounts"], desk.call("plan")["weeks"]["seven_day"]["week"]
+    assert round(account["weeks"]["seven_day"]["left_pct"]) == round(plan["left_pct"]) == 11
+    assert "Agents may still use 11 points" in said(desk)
+    assert "agents 11" in desk.push("person", week=(25, week.week_resets_at))
+    assert desk.call("allow", points=0)["text"].endswith("Agents may still use 11 points.")
 
 
 def test_what_fast_agents_use_within_an_hour_is_not_drawn_as_the_persons():
     week = Week(3.5, 5, five_hour=False)
     week.spend("fleet")
     plan = desk_of(week).call("plan")["weeks"]["seven_day"]
-    assert plan["used_pct"] > 40 and max(each["own_pct"] for each in plan["curve"]) <= 6
+    assert plan["used_pct"] > 20 and max(each["own_pct"] for each in plan["curve"]) <= 6
 
 
 def test_the_spare_points_the_need_and_the_use_add_up_to_the_lines_top():
@@ -91,17 +96,17 @@ def test_the_spare_points_the_need_and_the_use_add_up_to_the_lines_top():
     )
 
 
-def test_while_the_plan_holds_work_status_says_until_when_and_the_verdict_is_not_go():
-    week = Week(3.5, 38)
+def test_while_the_plan_holds_work_status_says_until_when_and_how_to_go_on():
+    week = Week(3.5, 20, five_hour=False)
     week.spend("fleet")
     text = said(desk_of(week))
-    assert re.search(r"Background work waits until [A-Z]\w\w \d\d:\d\d: the week's plan is keeping", text)
-    assert "PACE: background work is at its weekly line" in text
+    assert re.search(r"Background work waits until \d\d:\d\d: .*`paced allow 20`", text)
+    assert "\nPACE" in text
 
 
 def test_a_dear_request_that_the_plan_holds_turns_the_verdict_though_a_usual_one_fits():
-    week = Week(3.5, 36)
-    week.spend("fleet", 7.2)
+    week = Week(3.5, 20, five_hour=False)
+    week.spend("fleet", 17)
     assert desk_of(week).call("verdict")["verdict"] == "GO"
     assert week.ask("fleet/big", context_tokens=3_000_000) == "pace"
     assert desk_of(week).call("verdict")["verdict"] == "PACE"
@@ -141,18 +146,26 @@ def test_points_that_would_expire_do_not_tighten_the_policy():
 
 
 def test_work_that_the_plan_is_about_to_hold_is_told_to_checkpoint_but_the_person_is_not():
-    week = Week(0.5, 15)
-    week.spend("fleet", 2)
+    week = Week(0.5, 5, five_hour=False)
+    week.spend("fleet", 11)
     desk = desk_of(week)
     fleet, person = (desk.policy(name, env) for name, env in (("fleet", HEADLESS), ("person", None)))
     assert (fleet["mode"], fleet["most_restrictive"], fleet["checkpoint"]) == ("low", "seven_day", True)
     assert (person["mode"], person["max_subagents"]) == ("healthy", 4)
 
 
-def test_a_lease_is_cut_to_the_moving_line_and_says_when_it_rises():
-    answer = desk_at(30, 6 * DAY).call("acquire", agents=40)
-    assert answer["granted"] == 13  # three daily points, at 0.23 an agent
-    assert START + DAY < answer["retry_at"] < START + 3 * DAY
+def test_a_lease_is_cut_to_the_share_and_says_when_that_grows():
+    answer = desk_at(10, 5.5 * DAY, None).call("acquire", agents=100)
+    assert answer["granted"] == 60  # 14 points, at 0.23 an agent
+    assert answer["retry_at"] == START + DAY / 2
+
+
+def test_a_lease_from_where_the_person_is_typing_is_not_cut_to_the_share():
+    desk = desk_at(60, 6.5 * DAY, None)
+    assert desk.call("acquire", agents=5)["granted"] == 0
+    assert desk.call("acquire", {"PACED_TYPED_AT": str(int(START))}, agents=5)["granted"] == 5
+    desk.call("prompt", session="person", by_person=True)
+    assert desk.call("acquire", {"CLAUDE_CODE_SESSION_ID": "person"}, agents=5)["granted"] == 5
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from tests.harness.account import Account
 from tests.harness.mock import Mock
 from tests.harness.network import Network
 from tests.harness.processes import Process, daemons_under, kill_all, lock_holder
-from tests.harness.terminal import Terminal, Tmux
+from tests.harness.terminal import Pty, Terminal, Tmux
 from tests.harness.waiting import DEADLINE_S
 
 TOKEN = "made-up-token"
@@ -153,6 +153,16 @@ class Lab:
         )
         self._started.append(terminal)
         return terminal if argv else terminal.ready()
+
+    def shell(self, kind):
+        """An interactive bash, under "tmux" or on a bare "pty", at its first prompt."""
+        argv = ["env", "PS1=ready> ", "bash", "--norc", "--noediting", "-i"]
+        terminal = self.terminal(*argv) if kind == "tmux" else Pty(self.start, argv)
+        if kind != "tmux":
+            self._started.append(terminal)
+            self._cleanup.callback(terminal.close)
+        terminal.wait_for("ready>")
+        return terminal
 
     def daemon_pid(self):
         """The pid of the daemon that holds `paced_home`, whoever started it, or None."""

@@ -1,5 +1,7 @@
-"""Commands in a real terminal, on a tmux server of the lab's own."""
+"""Commands in a real terminal: on a tmux server of the lab's own, or on a bare pseudo-terminal."""
 
+import contextlib
+import os
 import re
 import shlex
 import signal
@@ -38,6 +40,38 @@ class Tmux:
         self("kill-server")
 
 
+class Pty:
+    """A command on a bare pseudo-terminal, as a terminal emulator or sshd gives it."""
+
+    def __init__(self, start, argv):
+        self._master, self._slave = os.openpty()
+        os.set_blocking(self._master, False)
+        self.device, self._seen = os.ttyname(self._slave), ""
+        # The leader of a new session takes the first terminal that it opens for its own.
+        start(["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', self.device, *argv])
+
+    def screen(self, history=True):
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self._seen += os.read(self._master, 65536).decode(errors="replace")
+        return self._seen
+
+    def wait_for(self, text, timeout_s=DEADLINE_S):
+        __tracebackhide__ = True
+        wait_until(lambda: text in self.screen(), f"{text!r} on the screen", timeout_s)
+        return self._seen
+
+    def type(self, text):
+        os.write(self._master, f"{text}\n".encode())
+
+    def close(self):
+        os.close(self._master)
+        os.close(self._slave)
+
+    def report(self):
+        return self.screen()[-4000:]
+
+
 class Terminal:
     """One command in one pane. The screen stays readable after the command ends."""
 
@@ -49,7 +83,7 @@ class Terminal:
         pairs = [f"{key}={value}" for key, value in env.items()]
         launcher.write_text(f"cd {shlex.quote(str(cwd))} && exec env -i {shlex.join([*pairs, *argv])}\n")
         tmux("new-session", "-d", "-s", name, "-x", str(columns), "-y", str(rows), "/bin/sh", launcher)
-        self.pid = int(self._ask("#{pane_pid}"))
+        self.pid, self.device = int(self._ask("#{pane_pid}")), self._ask("#{pane_tty}")
 
     def screen(self, history=False):
         """The visible text, and with `history` what has scrolled away too."""

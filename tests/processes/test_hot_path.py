@@ -28,7 +28,7 @@ EVENTS = (
 )
 OURS = {
     "paced_client",
-    *(f"paced_client.{name}" for name in ("main", "api", "wire", "codec", "paths", "stdio")),
+    *(f"paced_client.{name}" for name in ("main", "api", "wire", "codec", "paths", "stdio", "typing_time")),
 }
 ODD_VALUES = (
     "null", "true", '""', '"50"', "[]", "{}", "-1", "201", "1800000000", "1e999", "-1e999", "NaN", "Infinity",

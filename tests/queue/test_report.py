@@ -112,7 +112,13 @@ def test_since_leaves_out_earlier_jobs_but_not_one_that_needs_you_or_is_ready_to
     store(desk, [needy, ready(1, 30), ended(2, 20), ended(3, 2), ended(4, 1)])
     found = desk.report("--since", "3h")
     assert [int(job["id"], 16) for job in found["jobs"]] == [0, 1, 3, 4]
-    assert found["totals"] == {"duration_s": 2400, "usd": 2, "five_hour_pts": 8, "week_pts": 1}
+    assert found["totals"] == {
+        "duration_s": 2400,
+        "usd": 2,
+        "five_hour_pts": 8,
+        "week_pts": 1,
+        "credits_usd": 0,
+    }
 
 
 def test_a_date_is_written_as_a_person_would(desk):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import BURST, FAST_MODE_ARGS, Refusal, shapes, wait_until
+from tests.queue.desk import Desk
 from tests.real.scenes import prime, set_up, status, wait_for_holds, work
 
 FABLE = ("--model", "claude-fable-5-2")
@@ -126,3 +127,30 @@ def test_doctor_names_a_limit_header_that_paced_does_not_know(lab):
     lab.account.extra_headers = {"1d-utilization": 0.5}
     prime(set_up(lab))
     assert "1d-utilization" in lab.run(["paced", "doctor"], check=False).stdout
+
+
+@pytest.mark.parametrize("shape", shapes.BILLED)
+def test_jobs_wait_after_the_first_paid_request_and_the_report_says_why_and_how_much(lab, shape):
+    filled_elsewhere(lab, shape)
+    desk = Desk(lab)
+    first, second = (desk.add("-p", work(lab, 4), "--priority", "background") for _ in range(2))
+    desk.until(first, "held")
+    assert len(paid(lab)) == 1 and desk.job(second)["state"] == "waiting"
+    assert desk.report()["totals"]["credits_usd"] == pytest.approx(paid(lab)[0].cost_usd)
+    text = " ".join(lab.run(["paced", "report"]).stdout.split())
+    assert f"Usage credits paid about $0.006, for {first}." in text and "paid usage credits" in text
+    lab.account.five_hour.reset_in(0)
+    prime(lab)
+    with desk.editing(first) as job:  # a job that no window has parked is tried again after ten minutes
+        job.changed_at -= 600
+    assert desk.wait() == 0 and len(paid(lab)) == 1
+
+
+@pytest.mark.parametrize("shape", shapes.REFUSED)
+def test_a_job_that_no_reset_would_cure_needs_you_and_the_next_runs(lab, shape):
+    prime(set_up(lab))
+    lab.account.bills, lab.account.credits_refused = ("fable",), shape
+    desk = Desk(lab)
+    first, second = desk.add("--", "claude", "-p", work(lab, 1), *FABLE), desk.add("-p", work(lab, 1, "next"))
+    desk.until(second, "done")
+    assert desk.until(first, "needs_you")["due_at"] is None

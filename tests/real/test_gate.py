@@ -116,7 +116,7 @@ def test_escape_ends_a_hold_and_sends_nothing(lab):
 
 
 def test_a_run_that_meets_the_weekly_reserve_fails_with_the_reason_and_can_be_resumed(lab):
-    set_up(lab)
+    set_up(lab, "week_plan = false")
     lab.account.seven_day.used_pct, lab.account.seven_day.burn_pct = 88, 0.5
     run = lab.headless(work(lab, 20), "--output-format", "stream-json", "--verbose")
     assert run.wait() != 0

@@ -4,9 +4,7 @@ import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from paced.core.outlook import plan
-from paced.core.state import Account
-from paced.core.windows import Window
+from paced.core.windows import WEEK_S
 from tests.harness import wait_until
 from tests.real.scenes import finished_agents, fleet, prime, set_up, status, wait_for_holds, work
 
@@ -15,15 +13,17 @@ ZONE = "Asia/Kolkata"
 
 def test_work_that_the_plan_holds_says_why_and_goes_on_when_the_line_reaches_it(lab):
     set_up(lab)
-    week = lab.account.seven_day
-    rises_s = plan.reaches_at(plan.steps(Account(""), Window("seven_day", 0, 0, 0, 0, 0), False), 44)
-    week.used_pct, rises_at = 42, week.reset_in(30 - rises_s) + rises_s
+    week, rises_s = (
+        lab.account.seven_day,
+        4 * WEEK_S / 50,
+    )  # the ceiling rises from 40 to 90, and is then at 44
+    week.used_pct, rises_at = 43, week.reset_in(30 + WEEK_S - rises_s) - WEEK_S + rises_s
     prime(lab)
     run = lab.headless(work(lab, 2), env={"PACED_PRIORITY": "idle"})
     (held,) = wait_for_holds(lab)
     assert (held["hold"]["reason"], held["hold"]["until_at"]) == ("pace", rises_at)
     assert run.wait() == 0
-    assert "the week's plan is keeping the rest of the weekly window for you (42% used)" in run.stderr
+    assert "(43% used)" in run.stderr and "`paced allow 20`" in run.stderr
     assert rises_at <= lab.mock.find(script="work", step=0)[0].ended_at < rises_at + 10
 
 

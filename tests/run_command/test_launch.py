@@ -19,11 +19,7 @@ def test_arguments_arrive_untouched_and_terms_are_not_in_the_environment(machine
     found = started(run(machine, "--reserve", "20%", "--", "claude", *words, env={"PACED_BUDGET": "3$"}))
     assert found["argv"][4:] == words
     terms = found["settings"]["env"]
-    assert (terms["PACED_BUDGET"], terms["PACED_RESERVE"], terms["PACED_PRIORITY"]) == (
-        "3$",
-        "20%",
-        "background",
-    )
+    assert (terms["PACED_BUDGET"], terms["PACED_RESERVE"], terms.get("PACED_PRIORITY")) == ("3$", "20%", None)
     assert not [name for name in found["env"] if name.startswith("PACED_")]
 
 
@@ -35,9 +31,17 @@ def test_inline_settings_are_added_to_and_a_status_line_is_wrapped_once(machine)
         "env": {"A": "1", "PACED_PRIORITY": "idle"},
         "hooks": {"Stop": [{"hooks": [theirs]}]},
     }
-    found = started(run(machine, "--at-reserve", "stop", "claude", f"--settings={json.dumps(own)}"))[
-        "settings"
-    ]
+    found = started(
+        run(
+            machine,
+            "--at-reserve",
+            "stop",
+            "--priority",
+            "background",
+            "claude",
+            f"--settings={json.dumps(own)}",
+        )
+    )["settings"]
     assert (found["model"], found["env"]["A"], found["env"]["PACED_PRIORITY"]) == ("haiku", "1", "background")
     assert found["hooks"]["Stop"][0]["hooks"] == [theirs]
     assert found["statusLine"]["refreshInterval"] == 5

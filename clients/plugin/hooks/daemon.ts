@@ -1,7 +1,7 @@
 // Calls the daemon: over the socket, else through the client, which answers from the state file.
 import type { Told } from './answers'
 import { type Host, runClient } from './host'
-import { type Link, link } from './link'
+import { type Link, link, lookAtTerminal } from './link'
 import { service } from './service'
 import { session } from './session'
 import { showStatus } from './voice'
@@ -53,14 +53,13 @@ export async function callInOrder(host: Host, calls: Call[], wait_s = 0): Promis
 }
 
 async function describeCaller(host: Host, found: Link) {
-  const [id, usage] = await Promise.all([host.id(), host.usage()])
+  const [id, usage] = await Promise.all([host.id(), host.usage(), lookAtTerminal(host, found)])
   if (id !== lastId) [earlierId, lastId] = [lastId, id]
   const traits = [
     'probe',
     ...(service.seesHeaders === false ? [] : ['check']),
     ...(service.seesHeaders ? ['headers'] : []),
     ...(session.isTerminal ? ['interrupt'] : []),
-    ...(found.terminal ? ['terminal'] : []),
     ...(found.wantsFast ? ['fast'] : []),
   ]
   return { env: found.env, session: id, usage, traits, parent: earlierId ?? found.parent }

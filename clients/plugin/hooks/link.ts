@@ -7,18 +7,29 @@ export type Link = {
   off: boolean
   socket: string
   env: Record<string, string>
-  terminal: boolean
   has_strays: boolean
   wantsFast?: boolean
   parent?: string // the session that started this one
 }
 
+const TYPED_LATELY_MS = 3_600_000
+const LOOK_EVERY_MS = 30_000
+
+let lookedAt = Date.now()
 let linking: Promise<Link | undefined> | undefined
 
 /** Undefined if paced is off or the client is broken. */
 export async function link(host: Host) {
   const found = await (linking ??= hello(host))
   return found?.off ? undefined : found
+}
+
+/** A run may go on while its person keeps typing in the same terminal, so that is looked at again now and then. */
+export async function lookAtTerminal(host: Host, { env }: Link) {
+  const ageMs = Date.now() - 1000 * Number(env.PACED_TYPED_AT)
+  if (!(ageMs > TYPED_LATELY_MS) || env.CLAUDE_JOB_DIR || Math.abs(Date.now() - lookedAt) < LOOK_EVERY_MS) return
+  lookedAt = Date.now()
+  env.PACED_TYPED_AT = (await runClient(host, 'typed').catch(() => '')) || env.PACED_TYPED_AT || ''
 }
 
 async function hello(host: Host) {

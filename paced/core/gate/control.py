@@ -1,17 +1,17 @@
-"""What a person can do to the gate: prompt, hold, release, answer a question, and choose a priority."""
+"""What a person can do to the gate: prompt, hold, release, allow, answer a question, and choose a priority."""
 
 from msgspec import Struct
 
 from paced.core import sessions
-from paced.core.events import MAIN, Answer, HoldByHand, Prompt, Release, SetPriority
+from paced.core.events import MAIN, Allow, Answer, HoldByHand, Prompt, Release, SetPriority
 from paced.core.gate import advice, budgets, holds, requests
 from paced.core.gate.advice import Advice
 from paced.core.gate.exceptions import LEASE_PASS, PLAN_PASS
 from paced.core.gate.headroom import Headroom
-from paced.core.outlook import line
-from paced.core.state import Hold, Moment, Session
+from paced.core.outlook import line, share
+from paced.core.state import Hold, Moment, Refusal, Session
 from paced.core.usage import accounts, standing
-from paced.core.windows import FIVE_HOUR, LENGTH_S
+from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY
 
 NEAR_LINE_PCT = 1.0
 
@@ -124,6 +124,20 @@ def answer(m: Moment, session: Session, event: Answer) -> None:
             holds.stop(m, session, hold)
     elif event.is_yes:
         prompt(m, session, Prompt(event.caller, by_person=True))
+
+
+def allow(m: Moment, event: Allow) -> None:
+    account = m.state.accounts.get(event.account)
+    week = account.windows.get(SEVEN_DAY) if account else None
+    if not (account and week and week.knows_reset(m.now)):
+        raise Refusal("the week has no reading yet; send a prompt in any Claude Code session, and try again")
+    allowed = account.allowed
+    if not event.points or allowed.window_key != week.key:
+        allowed.points = allowed.until_pct = 0.0
+    if event.points:
+        allowed.points += event.points
+        allowed.until_pct = max(allowed.until_pct, share.used_pct(account, week)) + event.points
+        allowed.at, allowed.window_key = m.now, week.key
 
 
 def set_priority(m: Moment, event: SetPriority) -> None:

@@ -43,7 +43,9 @@ def _allowed_credits(view: View, objection: Objection) -> Answer:
 def _pass(view: View, objection: Objection) -> Answer:
     """Until the window resets. A person has released the session, or has agreed to spend the reserve."""
     names = [objection.room.window.name if objection.room else objection.hold.window or ""]
-    names += [PLAN_PASS] * ("plan" in objection.lines) + [LEASE_PASS] * ("lease" in objection.lines)
+    names += [PLAN_PASS] * bool({"plan", "order"} & {*objection.lines}) + [LEASE_PASS] * (
+        "lease" in objection.lines
+    )
     return "yes" if any(_has_pass(view.m, view.session, each) for each in names) else "no"
 
 
@@ -53,11 +55,20 @@ def _second_try(view: View, objection: Objection) -> Answer:
     return "yes" if is_unused and objection.hold.window is None else "no"
 
 
-def _errand(view: View, objection: Objection) -> Answer:
-    """A short run's first requests, for which somebody is waiting. `errands` has the bounds."""
-    if not errands.fits(view, objection):
+def _typed_errand(view: View, objection: Objection) -> Answer:
+    """Three requests each, and a third of the reserve in all. The person has just asked, and is waiting."""
+    return _within(view, errands.of_typed(view, objection))
+
+
+def _scripted_errand(view: View, objection: Objection) -> Answer:
+    """Three requests each, and a weekly point a day in all. A script that is not answered hangs, and cron's pile up."""
+    return _within(view, errands.of_scripted(view, objection))
+
+
+def _within(view: View, bound: errands.Bound | None) -> Answer:
+    if bound is None or (left_pct := errands.left_pct(view, bound)) < 0:
         return "no"
-    return "soon" if errands.is_crowded(view, objection) else "yes"
+    return "soon" if errands.in_flight_pct(view, bound) > left_pct else "yes"
 
 
 def _probe(view: View, objection: Objection) -> Answer:
@@ -72,11 +83,12 @@ class Row(Struct, frozen=True):
 
 
 TABLE = (
-    Row("fast", ("plan", "reserve", "lease", "turn", "limit", "credits"), _fast_mode),
-    Row("credits", ("plan", "reserve", "lease", "turn", "limit", "credits"), _allowed_credits),
-    Row("pass", ("plan", "reserve", "lease", "limit"), _pass),
+    Row("fast", ("plan", "reserve", "lease", "order", "turn", "limit", "credits"), _fast_mode),
+    Row("credits", ("plan", "reserve", "lease", "order", "turn", "limit", "credits"), _allowed_credits),
+    Row("pass", ("plan", "reserve", "lease", "order", "limit"), _pass),
     Row("try", ("credits",), _second_try),
-    Row("errand", ("plan", "reserve"), _errand),
+    Row(errands.TYPED, ("plan", "reserve"), _typed_errand),
+    Row(errands.SCRIPTED, ("plan",), _scripted_errand),
     Row("probe", ("plan", "reserve", "limit", "refusal"), _probe),
 )
 

@@ -19,7 +19,7 @@ from paced.core.windows import FIVE_HOUR, KINDS, Window, WindowName
 
 # In five-hour points, the least that a request counts for while it is out
 NEW_MODEL_PCT = 2.5  # on a model that no reading has accounted for; it shrinks with each that has
-NEW_MODEL_TIMES = 14.0  # or, until a reading has priced that model, this many times its guessed price
+NEW_MODEL_TIMES = 10.0  # or, until a reading has priced that model, this many times its guessed price
 HOOK_PCT = 0.5  # after a hook, which never learns what it cost
 
 USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
@@ -120,7 +120,8 @@ class Headroom:
                 rate, landed_weight = rates.per_token(known, name, model), rates.weigh(known, landed)
                 guess_pct = new_pct * (flights.count - flights.hooks + landed.requests)
                 if model not in known.covariance and flights.count > flights.hooks:
-                    guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * (flights.expected + landed_weight))
+                    guessed = flights.expected + flights.margin + landed_weight
+                    guess_pct = max(guess_pct, NEW_MODEL_TIMES * rate * guessed)
                 least_pct = share * HOOK_PCT * flights.hooks + guess_pct / (1 + known.shown.get(model, 0.0))
                 upper = max(CAUTION * flights.expected + flights.margin, flights.least) + landed_weight
                 total_pct += max(least_pct, rate * upper) - rate * landed_weight

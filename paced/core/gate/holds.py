@@ -10,6 +10,8 @@ from paced.core.state import Hold, Moment, Session
 from paced.core.usage import accounts
 from paced.core.windows import LENGTH_S
 
+MAX_UNBEGUN = 3
+
 
 class Meaning(Struct, frozen=True):
     ends_with_time: bool
@@ -39,15 +41,18 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
     when, terms = REASONS[hold.reason].is_final, session.caller.terms
     if when == "always" or hold is session.stop:
         return True
+    if hold.short_of == "others":  # it waits for its turn
+        return False
     # A hook cannot ask, so there a run's question becomes a stop, and `paced run` asks instead.
     cannot_ask = (
         session.route == "hook" and session.caller.attended and terms.run and hold.reason == "reserve"
     )
     if when == "by terms" and (terms.at_reserve == "stop" or (terms.at_reserve == "ask" and cannot_ask)):
         return True
-    # The daily point ends the plan's hold on background work, so only a limit that the user has set stops it.
+    # The next day's share ends the plan's hold on background work, so only a limit that the user has set stops it.
     has_limit = terms.max_wait_s is not None or m.config.max_wait_s is not None
-    if hold.reason == "pace" and not has_limit and sessions.priority(m, session) == "background":
+    is_patient = hold.reason == "pace" and not has_limit and sessions.priority(m, session) == "background"
+    if is_patient and not _would_pile_up(m, session):
         return False
     left_s = (hold.until_at or m.now) - m.now
     if hold.window:  # a reset that looks further off than this is a clock that lags
@@ -57,6 +62,21 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
         and session.caller.headless
         and m.now - since_at + left_s > sessions.max_wait_s(m, session)
     )
+
+
+def _has_not_begun(session: Session) -> bool:
+    """Whether it has no terminal, and has sent nothing but an errand."""
+    pause = session.pause
+    return session.caller.typed_at is None and pause.grants - pause.earlier_grants <= pause.excused_grants
+
+
+def _would_pile_up(m: Moment, session: Session) -> bool:
+    """Cron starts another run whether or not the last is waiting. One that has sent nothing loses nothing by ending,
+    and of those that have had only their errands, a few may wait."""
+    if not _has_not_begun(session) or session.hold:
+        return False
+    others = sum(each.hold is not None and _has_not_begun(each) for each in m.state.sessions.values())
+    return session.pause.grants == session.pause.earlier_grants or others >= MAX_UNBEGUN
 
 
 def _needs_dialog(session: Session, hold: Hold) -> bool:
@@ -101,10 +121,11 @@ def lift_stop(session: Session) -> None:
 
 def start_afresh(session: Session) -> None:
     lift_stop(session)
-    session.pause.earlier_grants = session.pause.grants
+    session.pause.earlier_grants, session.pause.excused_grants = session.pause.grants, 0
 
 
-def count_grant(m: Moment, session: Session) -> None:
+def count_grant(m: Moment, session: Session, is_excused: bool) -> None:
+    session.pause.excused_grants += is_excused
     lift_stop(session)
     session.pause.grants, session.pause.granted_at = session.pause.grants + 1, m.now
 

@@ -115,7 +115,7 @@ def report(m: Moment, session: Session, event: Report) -> Receipt:
     if event.tokens:
         _remember(m, session, event, ticket, spent)
     if ticket and (account := accounts.of_session(m, session)):
-        errands.charge(account, ticket, spent.load, read_before)
+        errands.charge(m, account, ticket, spent.load, read_before)
         if account.id != ticket.account and ticket.account in m.state.accounts:
             probes.refund(m.state.accounts[ticket.account], ticket)
     agent.refusals, agent.refused_at = (agent.refusals + 1, m.now) if event.refused else (0, 0.0)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from paced.core import sessions
 from paced.core.effects import TURN
-from paced.core.gate import budgets, checks, exceptions
+from paced.core.gate import budgets, checks, exceptions, waking
 from paced.core.gate.headroom import Headroom, Room, longest
 from paced.core.gate.holds import REASONS
 from paced.core.gate.view import Line, Objection, Shortfall, View, soon
@@ -180,6 +180,13 @@ def near_the_limit(view: View) -> Objections:
             yield Objection(hold, ("credits",), room)
 
 
+def others_first(view: View) -> Objections:
+    """A few agents finish before the rest rebuild their caches."""
+    is_agents = view.is_gated and not view.claim.is_yours and view.ticket.route == "mod"
+    if is_agents and view.headroom and (hold := waking.obstacle(view)):
+        yield Objection(hold, ("order",))
+
+
 def crowded(view: View) -> Objections:
     """It will fit if the requests in flight turn out to leave room."""
     for short in view.shortfalls:
@@ -224,6 +231,7 @@ RULES: tuple[Callable[[View], Objections], ...] = (
     held_before,
     past_a_line,
     near_the_limit,
+    others_first,
     crowded,
     out_of_turn,
     unchecked,
@@ -249,6 +257,8 @@ def judge(view: View) -> Ruling:
 
 def _confirmed(view: View, hold: Hold) -> Ruling:
     """Nobody is told of a hold, or stopped, while a check may yet show that there is no need."""
+    if hold.short_of == "others":  # their requests bring readings enough
+        return Ruling(hold)
     wants_check = checks.is_due(view, hold)
     is_checking = wants_check or checks.is_pending(view.m, view.session.checks)
     if is_checking and REASONS[hold.reason].ends_with_time:

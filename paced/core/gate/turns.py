@@ -7,22 +7,23 @@ Requests that wait for their turn are judged again at each step. Held ones are j
 is up, or when something happens that could free them, so thousands can be held at no cost.
 """
 
+import heapq
+
 from msgspec.structs import replace
 
-from paced.core import sessions
+from paced.core import presence, sessions
 from paced.core.config import PRIORITIES
 from paced.core.effects import TURN, BudgetChanged, Changed, Wake
 from paced.core.events import MAIN, Admit, write_weight
-from paced.core.gate import budgets, checks, exceptions, holds, probes, rules
+from paced.core.gate import budgets, checks, errands, exceptions, holds, probes, rules, waking
 from paced.core.gate.headroom import Headroom, Room
-from paced.core.gate.view import Shortfall, View
+from paced.core.gate.view import SILENT_S, Shortfall, View
 from paced.core.outlook import line
 from paced.core.outlook.line import Claim
 from paced.core.state import Agent, Hold, Moment, Price, Session, SpendSoFar, Ticket
 from paced.core.usage import accounts, intake, pricing, rates
 
 MAX_WAITERS = 20_000
-SILENT_S = 45.0  # a waiter asks again at least every 30 s
 UNCOLLECTED_S = 10.0
 FLYING_S = {
     "mod": 900.0,
@@ -30,6 +31,7 @@ FLYING_S = {
 }  # how long a request counts unless it is reported, which a hook never does
 COOLING_S = 60.0
 LONG_S = 9.0
+WAKING_AT_ONCE = 8
 
 
 def key_of(session: str | None, agent: str) -> str:
@@ -175,7 +177,11 @@ def _rank(m: Moment, ticket: Ticket) -> None:
         siblings_pct = ticket.siblings * pricing.request_pct(account, accounts.shortest_name(account, m.now))
         spent_pct = intake.window_pct(m, session, account) + siblings_pct
     place = PRIORITIES.index(sessions.priority(m, session))
-    is_awaited = sessions.is_errand(session) or exceptions.has_any_pass(m, session)
+    is_awaited = (
+        presence.is_yours(m, session.caller)
+        or presence.is_errand(m, session)
+        or exceptions.has_any_pass(m, session)
+    )
     ticket.rank = (min(1, place) if is_awaited else 2 * place, spent_pct)
 
 
@@ -207,7 +213,7 @@ def _shortfalls(headroom: Headroom, room: Room, claim: Claim, ticket: Ticket) ->
 def _grant(key: str, view: View) -> None:
     m, session, ticket, headroom = view.m, view.session, view.ticket, view.headroom
     drop(m, key)
-    holds.count_grant(m, session)
+    holds.count_grant(m, session, bool(ticket.excused))
     ticket.alone_at_grant = None if is_flying(m, session) else session.pause.grants
     ticket.hold, ticket.granted_at, ticket.session_usd = None, m.now, session.feed.cost_usd
     ticket.budgets = budgets.keys(m, session)
@@ -215,7 +221,8 @@ def _grant(key: str, view: View) -> None:
     if headroom:
         probes.count(view)
         if not sessions.brings_readings(session):
-            intake.assume_request(m, session, headroom.account)
+            load = intake.assume_request(m, session, headroom.account)
+            errands.charge(m, headroom.account, ticket, load, {})
         headroom.add([ticket])
         ticket.spend_before = SpendSoFar(headroom.account.spending.load, len(headroom.flying))
     m.effects += [Wake(key), BudgetChanged()] if ticket.budgets else [Wake(key)]
@@ -223,7 +230,7 @@ def _grant(key: str, view: View) -> None:
 
 def _keep(m: Moment, key: str, ticket: Ticket, session: Session, hold: Hold) -> bool:
     """Returns whether it is next up."""
-    ticket.held_at = None if hold.is_turn else ticket.held_at or m.now
+    ticket.held_at = None if hold.is_turn or hold.short_of == "others" else ticket.held_at or m.now
     ticket.was_held |= not hold.is_turn
     ticket.is_final = is_final = holds.is_final(m, session, hold, ticket.held_at or m.now)
     if is_final:
@@ -250,9 +257,12 @@ def sweep(m: Moment, is_tick: bool) -> list[str]:
     # Polls are not saved, and none is heard during an outage or a suspend, so silence counts only between ticks.
     was_deaf = m.older(state.ticked_at, SILENT_S / 1.5)
     state.ticked_at = m.now if is_tick else state.ticked_at
-    due = []
+    due: list[str] = []
+    sleepers: dict[str, tuple[int, float]] = {}
     for key, ticket in list(state.waiting.items()):
         hold = ticket.hold
+        if waking.is_asleep(ticket) and not is_silent(m, ticket):
+            sleepers[key] = (ticket.rank[0], ticket.since_at)
         if was_deaf and is_tick:
             ticket.asked_at = m.now
         elif not was_deaf and is_silent(m, ticket):
@@ -263,4 +273,5 @@ def sweep(m: Moment, is_tick: bool) -> list[str]:
         if hold and hold.is_turn and not ticket.is_long and m.older(ticket.since_at, LONG_S):
             ticket.is_long = True
             m.effects.append(Wake(key))
-    return due
+    # No event says that an agent has stopped working, so the next few in line are looked at each time.
+    return due + heapq.nsmallest(WAKING_AT_ONCE, sleepers, key=sleepers.__getitem__)

@@ -10,10 +10,12 @@ from paced.core.outlook.line import Claim
 from paced.core.state import Agent, Hold, Moment, Session, Ticket
 
 LOOK_AGAIN_S = 1.0
+SILENT_S = 45.0  # a waiter asks again at least every 30 s
 Line = Literal[
     "plan",  # the agents' share of the week, and the five-hour window that is kept for the person
     "reserve",
     "lease",  # the room that is leased to others
+    "order",  # the agents that are to finish first
     "turn",  # the requests that are ahead of it
     "limit",  # a window that the service calls full
     "refusal",  # the same, when it was this agent that the service refused

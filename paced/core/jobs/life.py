@@ -197,7 +197,9 @@ def _note(job: Job, event: ev.Progress, now: float) -> Effects:
         cost.spend = _add(cost.spend or Spend(), before, total)
         # A session has no points while its account is not known, as just after a resume.
         has_points = total.five_hour_pts is not None or total.week_pts is not None
-        counted[session] = total if has_points else replace(before, usd=total.usd)
+        counted[session] = (
+            total if has_points else replace(before, usd=total.usd, credits_usd=total.credits_usd)
+        )
         if total.usd > before.usd:
             _answered(job, now)
     cost.counted = {each: counted[each] for each in (*talk.sessions, talk.session) if each in counted}
@@ -221,6 +223,7 @@ def _add(total: Spend, before: Spend, now: Spend) -> Spend:
         total.usd + now.usd - before.usd,
         moved(total.five_hour_pts, before.five_hour_pts, now.five_hour_pts),
         moved(total.week_pts, before.week_pts, now.week_pts),
+        total.credits_usd + max(0.0, now.credits_usd - before.credits_usd),
     )
 
 

@@ -142,6 +142,7 @@ class Spend(Struct, frozen=True):
     usd: float = 0.0
     five_hour_pts: float | None = None
     week_pts: float | None = None
+    credits_usd: float = 0.0  # the part of `usd` that usage credits paid
 
 
 class Cost(Struct, kw_only=True, omit_defaults=True):

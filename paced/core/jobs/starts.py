@@ -184,20 +184,22 @@ class Planner:
     def _own_hold(self) -> Hold | None:
         """The hold that parked the job, if it still applies. The gate knew what the job's next request costs.
 
-        It ends early if the window's use has fallen. The line may also rise early, so it ends too if a whole
-        job would fit, after a wait that doubles with each resume.
+        It ends early if the window's use has fallen, or the person has allowed more. The line may also rise early,
+        so it ends too if a whole job would fit, after a wait that doubles with each resume.
         """
         m, started = self._m, self._backlog.started
         if not (started and started.held_at and started.due_at and m.now < started.due_at):
             return None
-        hold = Hold("reserve", started.window, started.used_pct, started.due_at)
-        room = next((each for each in self._rooms if each.window.name == hold.window), None)
+        room = next((each for each in self._rooms if each.window.name == started.window), None)
+        reason = self._headroom.next_hold(room, self._claim).reason if room and self._headroom else "reserve"
+        hold = Hold(reason, started.window, started.used_pct, started.due_at)
         if room and room.window.used_pct < (hold.used_pct or 0.0):
             return None
+        if self._account and hold.window in WEEKLY_WINDOWS and self._account.allowed.at >= started.held_at:
+            return None
         has_waited = m.older(started.held_at, RETRY_AFTER_S * 2 ** min(started.resumes, MOST_DOUBLINGS))
-        return (
-            None if room and has_waited and room.free_alone_pct >= self._rest_pct(room.window.name) else hold
-        )
+        would_fit = room is None or room.free_alone_pct >= self._rest_pct(room.window.name)
+        return None if has_waited and would_fit else hold
 
     def _is_worth_a_look(self, hold: Hold) -> bool:
         """Whether to start the job despite the hold, because the reading is old.

@@ -1,15 +1,16 @@
-"""When agents leave the five-hour window three quarters free, because the person is due."""
+"""The person's hours: when agents leave the five-hour window three quarters free, and which days are off."""
 
 import functools
 import math
 from datetime import tzinfo
 
-from paced import work_hours
-from paced.core.state import Account, Moment
-from paced.core.usage import person
-from paced.core.windows import SEVEN_DAY, Window
+from msgspec.structs import replace
 
-HOUR_S, DAY_S = 3600, 86400
+from paced import work_hours
+from paced.core.state import Account, Habit, Moment
+from paced.core.usage import person
+from paced.core.windows import DAY_S, HOUR_S, SEVEN_DAY, WEEK_S, Window
+
 KEPT_LINE_PCT = 24.0  # a quarter, less the point that a rounded reading can hide
 ARRIVING_S = HOUR_S  # people come a little late, so background work keeps out for this much of the hours
 PRESENT_S = HOUR_S
@@ -19,15 +20,25 @@ OPEN_S, SHORTEST_OPEN_S = 15 * 60, 10 * 60
 UNSEEN_VISITS = 6.0  # spread over the day, so that a few visits do not make the other hours look safe
 
 
-def kept_until(m: Moment, account: Account, window: Window, is_idle: bool, until_at: float | None) -> float:
-    """Until when this window is kept roomy. `until_at` is a time at which the session was asked to leave it so."""
-    length_s = window.kind.length_s
-    ends_at = window.ends_at if window.knows_reset(m.now) else m.now + length_s  # the next request opens it
-    kept_at = 0.0
-    if until_at is not None and ends_at - length_s <= until_at < ends_at:
-        kept_at = ends_at if window.knows_reset(m.now) else until_at
+def _ends_at(m: Moment, window: Window) -> float:
+    return (
+        window.ends_at if window.knows_reset(m.now) else m.now + window.kind.length_s
+    )  # the next request opens it
+
+
+def kept_as_asked(m: Moment, window: Window, until_at: float | None) -> float:
+    """Until when this window is kept roomy by a session that was asked to leave it so at `until_at`."""
+    ends_at = _ends_at(m, window)
+    if until_at is None or not ends_at - window.kind.length_s <= until_at < ends_at:
+        return 0.0
+    return ends_at if window.knows_reset(m.now) else until_at
+
+
+def kept_until(m: Moment, account: Account, window: Window, is_idle: bool) -> float:
+    """Until when agents keep this window roomy."""
+    ends_at, kept_at = _ends_at(m, window), 0.0
     if m.config.work_hours:
-        for from_at, to_at in _spans(m.config.work_hours, m.config.zone, int(m.now // DAY_S)):
+        for from_at, to_at in _spans(m.config.work_hours, m.config.zone, int(m.now // DAY_S), 2):
             if from_at < ends_at:
                 kept_at = max(kept_at, to_at if is_idle else min(to_at, from_at + ARRIVING_S))
     if is_idle and window.knows_reset(m.now) and person.is_regular(account):
@@ -36,8 +47,26 @@ def kept_until(m: Moment, account: Account, window: Window, is_idle: bool, until
 
 
 @functools.lru_cache(maxsize=16)
-def _spans(text: str, zone: tzinfo, day: int) -> list[tuple[float, float]]:
-    return work_hours.spans(work_hours.read(text), zone, day * DAY_S, (day + 2) * DAY_S)
+def _spans(text: str, zone: tzinfo, day: int, days: int) -> list[tuple[float, float]]:
+    return work_hours.spans(work_hours.read(text), zone, day * DAY_S, (day + days) * DAY_S)
+
+
+def off_from(m: Moment, ends_at: float) -> float:
+    """When the person's last hours of a week are over, if a whole day off lies between them and its reset."""
+    if not m.config.work_hours:
+        return math.inf
+    spans = _spans(m.config.work_hours, m.config.zone, int(ends_at // DAY_S) - 7, 8)
+    last_at = max((to_at for from_at, to_at in spans if from_at < ends_at), default=ends_at)
+    return last_at + PRESENT_S if ends_at - last_at >= DAY_S else math.inf
+
+
+def habit_of(m: Moment, account: Account | None, window: Window) -> Habit:
+    """What is expected of a window. The person's own word on their hours outranks the rhythm that was learned."""
+    learned = (account.habits.get(window.name) if account else None) or Habit()
+    if not m.config.work_hours or window.kind.length_s != WEEK_S:
+        return learned
+    spans = _spans(m.config.work_hours, m.config.zone, int(window.ends_at // DAY_S) - 7, 8)
+    return replace(learned, hours=tuple(spans))
 
 
 def _learned_until(m: Moment, account: Account, ends_at: float) -> float:
@@ -46,7 +75,7 @@ def _learned_until(m: Moment, account: Account, ends_at: float) -> float:
     week = account.windows.get(SEVEN_DAY)
     # What the week has left in its last hour would expire.
     expires_at = week.ends_at - HOUR_S if week and week.is_live(m.now) else math.inf
-    return min(opens_at, expires_at, person.gone_at(account))
+    return min(opens_at, expires_at)
 
 
 @functools.lru_cache(maxsize=64)

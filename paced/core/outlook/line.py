@@ -1,20 +1,21 @@
 """The line: how full a window may be made by work that is not in the foreground.
 
-It never passes the fixed reserve. Under that, a weekly window follows the week's plan, and the five-hour window
-is kept roomy while the person is due.
+The person's own work goes as far as the reserve. Under that, the agents' work keeps to the week's plan, which is their
+share and then the last climb, and leaves the five-hour window roomy while the person is due.
 """
 
 import math
+from bisect import bisect_left
 
 from msgspec import Struct
 
-from paced.core import sessions
+from paced.core import presence, sessions
 from paced.core.config import RESERVE_PCT, Priority
 from paced.core.events import Caller
-from paced.core.outlook import hours, plan
-from paced.core.state import Account, Moment, Session
-from paced.core.usage import levels, person, standing
-from paced.core.windows import FIVE_HOUR, WEEKLY_WINDOWS, Window
+from paced.core.outlook import hours, plan, share
+from paced.core.state import Account, Moment
+from paced.core.usage import person, standing
+from paced.core.windows import FIVE_HOUR, SEVEN_DAY, WEEKLY_WINDOWS, Window
 
 
 class Claim(Struct, frozen=True):
@@ -22,22 +23,19 @@ class Claim(Struct, frozen=True):
 
     priority: Priority = "background"
     reserve_pct: float | None = None  # its own
-    is_fixed: bool = False
+    is_fixed: bool = False  # nothing but the reserve binds it
     session: str | None = None  # the room that is leased to it is its own
     until_at: float | None = None  # it leaves a roomy five-hour window at this time
+    is_yours: bool = False  # it is the person's own work, and no agent's
 
 
 def claim_of(m: Moment, caller: Caller) -> Claim:
-    """For a foreground caller this is the line of the background work that it would start."""
-    session = m.state.sessions.get(caller.session or "")
-    priority = sessions.priority(m, session) if session else caller.terms.priority
-    is_fixed = session is not None and _is_left(m, session)
-    priority, terms = "idle" if priority == "idle" else "background", caller.terms
-    return Claim(priority, terms.reserve_pct, is_fixed, caller.session, terms.until_at)
-
-
-def _is_left(m: Moment, session: Session) -> bool:
-    return sessions.is_left(m, session) and sessions.priority(m, session) != "foreground"
+    """For a foreground caller this is the line of the work that it would start."""
+    session, terms = m.state.sessions.get(caller.session or ""), caller.terms
+    priority = sessions.priority(m, session) if session else terms.priority
+    is_yours = priority == "foreground" or presence.is_yours(m, caller)
+    priority = "idle" if priority == "idle" else "background"
+    return Claim(priority, terms.reserve_pct, False, caller.session, terms.until_at, is_yours)
 
 
 def fixed_pct(m: Moment, claim: Claim, window: Window | None = None) -> float:
@@ -51,11 +49,12 @@ def line_pct(m: Moment, account: Account, window: Window, claim: Claim) -> float
         return min(fixed, hours.KEPT_LINE_PCT) if m.now < _kept_until(m, account, window, claim) else fixed
     if not is_planned(m, account, window, claim):
         return fixed
-    planned_pct = plan.pct_at(plan.steps(account, window, claim.priority == "idle"), m.now)
-    if claim.priority == "background" and planned_pct < fixed:
-        level_pct, saved_pct, _ = _daily(m, account, window)
-        planned_pct = max(planned_pct, level_pct + saved_pct if saved_pct else 0.0)
-    return min(fixed, planned_pct)
+    climbed_pct = plan.pct_at(plan.climb(m, account, window), m.now)
+    return min(fixed, max(climbed_pct, share_of(m, account, window, claim).line_pct(m.now)))
+
+
+def share_of(m: Moment, account: Account, window: Window, claim: Claim) -> share.Share:
+    return share.of(m, account, window, claim.priority == "idle", _reserve(m, claim, window)[0][1])
 
 
 def rises_at(m: Moment, account: Account, window: Window, claim: Claim, pct: float) -> float:
@@ -64,30 +63,35 @@ def rises_at(m: Moment, account: Account, window: Window, claim: Claim, pct: flo
     if window.name not in WEEKLY_WINDOWS:
         at = max(at, _kept_until(m, account, window, claim) if pct > hours.KEPT_LINE_PCT else 0.0)
     elif is_planned(m, account, window, claim):
-        planned_at = plan.reaches_at(plan.steps(account, window, claim.priority == "idle"), pct)
-        if claim.priority == "background":
-            planned_at = min(planned_at, _saved_at(m, account, window, pct), person.gone_at(account))
-        at = max(at, planned_at)
+        found = share_of(m, account, window, claim)
+        times = [m.now, *sorted(each for each in found.rises() if each > m.now), math.inf]
+        shared_at = times[bisect_left(times, pct, hi=len(times) - 1, key=found.line_pct)]
+        climbed_at = plan.reaches_at(plan.climb(m, account, window), pct)
+        deserted_at = person.gone_at(account) if claim.priority == "background" else math.inf
+        at = max(at, min(shared_at, climbed_at, deserted_at))
     if at == math.inf or (window.knows_reset(m.now) and at > window.ends_at):
         return standing.ends_at(window, m.now)
     return max(at, m.now)
 
 
 def schedule(m: Moment, account: Account, window: Window, claim: Claim) -> plan.Steps:
-    """A weekly window's line from its start to its reset, leaving out the daily point."""
+    """A weekly window's line from now to its reset, if the person uses no more."""
     reserve = _reserve(m, claim, window)
-    planned = reserve
-    if is_planned(m, account, window, claim):
-        planned = plan.steps(account, window, claim.priority == "idle")
-    found: dict[float, float] = {}
-    for at in sorted(max(at, window.ends_at - window.kind.length_s) for at, _ in (*reserve, *planned)):
-        found.setdefault(min(plan.pct_at(reserve, at), plan.pct_at(planned, at)), at)
-    return tuple((at, pct) for pct, at in found.items())
+    if not is_planned(m, account, window, claim):
+        return ((m.now, plan.pct_at(reserve, m.now)), *(each for each in reserve if each[0] > m.now))
+    climb, found = (
+        plan.climb(m, account, window),
+        share_of(m, account, window, claim),
+    )
+    steps: dict[float, float] = {}
+    for at in sorted({max(m.now, at) for at in (*found.rises(), *(at for at, _ in (*reserve, *climb)))}):
+        steps.setdefault(min(plan.pct_at(reserve, at), max(plan.pct_at(climb, at), found.line_pct(at))), at)
+    return tuple((at, pct) for pct, at in steps.items())
 
 
 def is_planned(m: Moment, account: Account, window: Window, claim: Claim) -> bool:
     """Whether the week's plan bounds this claim in this weekly window."""
-    if not m.config.week_plan or claim.is_fixed or claim.reserve_pct is not None:
+    if not m.config.week_plan or claim.is_fixed or claim.is_yours or claim.reserve_pct is not None:
         return False
     return window.knows_reset(m.now) and (claim.priority == "idle" or has_person(m, account))
 
@@ -102,14 +106,6 @@ def has_person(m: Moment, account: Account) -> bool:
     return m.now < person.gone_at(account)
 
 
-def daily_pct(m: Moment, account: Account, window: Window, claim: Claim, at: float) -> float:
-    """The daily points that this claim will have had by that time."""
-    if claim.priority != "background":
-        return 0.0
-    saved_pct, next_at = person.saved(m, account.weeks.get(window.name))
-    return saved_pct + max(0.0, (at - next_at) // person.DAY_S + 1)
-
-
 def _reserve(m: Moment, claim: Claim, window: Window | None) -> plan.Steps:
     config, name = m.config, window.name if window else FIVE_HOUR
     chosen_pct = config.chosen_reserve_pct(name) if claim.reserve_pct is None else claim.reserve_pct
@@ -121,21 +117,22 @@ def _reserve(m: Moment, claim: Claim, window: Window | None) -> plan.Steps:
 
 
 def _kept_until(m: Moment, account: Account, window: Window, claim: Claim) -> float:
+    """The window is kept for the person, so their own work keeps out of it only if they have asked for that."""
     if claim.is_fixed:
         return 0.0
-    return hours.kept_until(m, account, window, claim.priority == "idle", claim.until_at)
+    asked_at = hours.kept_as_asked(m, window, claim.until_at)
+    if claim.is_yours:
+        return asked_at
+    return max(
+        asked_at,
+        hours.kept_until(m, account, window, claim.priority == "idle" or _is_climbing(m, account, claim)),
+    )
 
 
-def _daily(m: Moment, account: Account, window: Window) -> tuple[float, float, float]:
-    """The level that the daily points are counted from, those in hand, and when the next comes."""
-    saved_pct, next_at = person.saved(m, account.weeks.get(window.name))
-    return levels.level_pct(account, window.name, window.used_pct), saved_pct, next_at
-
-
-def _saved_at(m: Moment, account: Account, window: Window, pct: float) -> float:
-    """When the daily points will reach up to `pct`."""
-    level_pct, saved_pct, next_at = _daily(m, account, window)
-    if pct - level_pct > person.MOST_SAVED_PCT:
-        return math.inf
-    days = math.ceil(pct - level_pct - saved_pct)
-    return m.now if days <= 0 else next_at + (days - 1) * person.DAY_S
+def _is_climbing(m: Moment, account: Account, claim: Claim) -> bool:
+    """Whether only the last climb gives it room. It then takes what would expire, as queued work does."""
+    week = account.windows.get(SEVEN_DAY)
+    if not (week and is_planned(m, account, week, claim)):
+        return False
+    found = share_of(m, account, week, claim)
+    return found.line_pct(m.now) <= found.level_pct < plan.pct_at(plan.climb(m, account, week), m.now)

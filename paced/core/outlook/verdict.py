@@ -43,6 +43,7 @@ class Foresight(Struct, frozen=True):
     forecast: Forecast | None = None
     opened_pct: float = 0.0  # how far the plan has opened the reserve, near the reset
     is_planned: bool = False
+    agents_pct: float = 0.0  # what they have used of it, which the plan has allowed
 
 
 class Verdict(Struct, frozen=True):
@@ -135,7 +136,9 @@ def _week(m: Moment, window: Window, five_hour: Finding | None, foresight: Fores
         cause = "soft"
     elif wall_in_s is not None:
         cause = "forecast"
-    elif outlasts and (is_ahead or (foresight.is_planned and ahead_pct > WEEK_FAR_AHEAD_BY_PCT)):
+    elif outlasts and (
+        is_ahead or (foresight.is_planned and ahead_pct - foresight.agents_pct > WEEK_FAR_AHEAD_BY_PCT)
+    ):
         cause = "ahead"
     level, near = {"hard": 2, "headroom": 0}.get(cause, 1), is_near_reset(m, window)
     runs_out_at = m.now + wall_in_s if wall_in_s else None

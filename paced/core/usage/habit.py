@@ -67,10 +67,17 @@ def stamina(habit: Habit) -> float:
 
 def usual_s(habit: Habit, from_at: float, to_at: float) -> float:
     """The time between two moments, each second weighted by how busy it usually is."""
+    if habit.hours:
+        first_at = habit.hours[0][0]
+        return WEEK_S * _worked_s(habit, from_at, to_at) / _worked_s(habit, first_at, first_at + WEEK_S)
     if not habit.rhythm:
         return to_at - from_at
     rhythmic_s = _usual_clock(habit.rhythm, to_at) - _usual_clock(habit.rhythm, from_at)
     return habit.belief * rhythmic_s + (1 - habit.belief) * (to_at - from_at)
+
+
+def _worked_s(habit: Habit, from_at: float, to_at: float) -> float:
+    return sum(max(0.0, min(end_at, to_at) - max(start_at, from_at)) for start_at, end_at in habit.hours)
 
 
 def _usual_clock(rhythm: list[float], at: float) -> float:

@@ -68,10 +68,12 @@ def _charge(
     return load
 
 
-def assume_request(m: Moment, session: Session, account: Account) -> None:
+def assume_request(m: Moment, session: Session, account: Account) -> Load:
     """A headless run without the mod never says what it spends, so each of its requests counts as a usual one."""
-    for model, tokens in (account.spending.requests.load or {rates.DOLLARS: pricing.FIRST_WORK}).items():
+    load = account.spending.requests.load or {rates.DOLLARS: pricing.FIRST_WORK}
+    for model, tokens in load.items():
         _charge(m, session, account, model, tokens, 0.0, is_request=False)
+    return load
 
 
 def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[Spend, bool]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from paced.core import sessions
+from paced.core import presence, sessions
 from paced.core.events import Load
 from paced.core.state import Account, Ledger, Moment, Session
 from paced.core.usage import rates
@@ -73,7 +73,7 @@ def read(m: Moment, account: Account, name: WindowName, rise_pct: float, since_a
         rest_usd = max(0.0, rise_pct - sum(map(price, ledger.unread.values()))) / usd_pct
         for session in unmetered:
             load = {rates.DOLLARS: rates.from_usd(rest_usd / len(unmetered))}
-            add(ledger, session.id, load, sessions.is_governed(m, session))
+            add(ledger, session.id, load, presence.is_agents(m, session))
     doubt = rates.doubt(account.rates, name, account.spending.requests.load)
     return settle(ledger, price, rise_pct, since_at, m.now, max(TOLERANCE, math.exp(2 * doubt)))
 

@@ -1,0 +1,19 @@
+import click
+
+from paced.cli.asking import account_option, ask, ask_status, json_option, show
+
+
+@click.command("allow")
+@click.argument("points", type=click.FloatRange(0, 100))
+@account_option
+@json_option
+def command(points: float, account: str | None, as_json: bool) -> None:
+    """Let agents use this many more points of the week, until it resets.
+
+    It is for work that is held now and for later work, queued jobs included. `paced allow 0` takes it all back.
+    """
+    if account is not None:
+        from paced.cli.history import live_account
+
+        account = live_account(ask_status(), account)
+    show(ask("allow", points=points, account=account), as_json)

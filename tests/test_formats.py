@@ -66,8 +66,12 @@ MOVED_IN_3 = {
     r"\.errand_in$": ".excused.errand",
     r"^state\.skew_s": "state.accounts.key-1.clock.skew_s",
 }
-# A week's last reading is in its window, the share has replaced the saved daily points, and the rest is checked apart.
-APART_IN_3 = r"^format$|^usage|\.splits\.\w+\.(read_pct|read_at|saved_pct|saved_at|unread_\w+)$|\.is_probe$"
+# A week's last reading is in its window, and its unread points are checked apart. The rest were working figures of
+# estimates that are gone: the saved daily points, the start of a stretch, and an agent's own mean request.
+APART_IN_3 = (
+    r"^format$|^usage|\.splits\.\w+\.(read_pct|read_at|saved_pct|saved_at|unread_\w+)$|\.is_probe$"
+    r"|\.base_at$|\.agents\.[\w-]+\.work\b"
+)
 
 
 def leaves(value, path=""):

@@ -37,7 +37,7 @@ TAKEN, ABSORBED, REPLY = row("dequeue"), row("remove"), '{"type":"assistant"}\n'
 def test_input_for_the_main_thread_is_seen(tmp_path, rows, has_input):
     if rows:
         (tmp_path / "t").write_text("".join(rows))
-    assert inbound.Queue(str(tmp_path / "t"), SINCE_AT).has_input() == has_input
+    assert inbound.Messages(str(tmp_path / "t"), SINCE_AT).has_input() == has_input
 
 
 @pytest.mark.parametrize(
@@ -49,13 +49,13 @@ def test_only_this_runs_log_of_its_queue_is_relied_on(tmp_path, monkeypatch, row
     if rows:
         (tmp_path / "t").write_text("".join(rows))
         os.utime(tmp_path / "t", (SINCE_AT - age_s, SINCE_AT - age_s))
-    assert inbound.Queue(str(tmp_path / "t"), SINCE_AT).is_logged() == is_logged
+    assert inbound.Messages(str(tmp_path / "t"), SINCE_AT).is_logged() == is_logged
 
 
 def test_a_transcript_that_lags_is_not_believed_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(inbound, "FLUSH_S", math.inf)
     path, whole = tmp_path / "t", PROMPT + TAKEN + RESULT + TAKEN + LATER_RESULT
-    queue = inbound.Queue(str(path), SINCE_AT)
+    queue = inbound.Messages(str(path), SINCE_AT)
     for length in range(0, len(whole), 30):
         path.write_text(whole[:length])
         assert not queue.has_input()

@@ -10,7 +10,7 @@ from paced_client.processes import is_running
 
 POLL_S = 10.0
 LOOK_S = 1.0  # a hook outlives a Claude Code that is killed outright, so it has to look
-QUEUE_LOOK_S = 0.1  # as often as an idle Claude Code looks
+MESSAGES_LOOK_S = 0.1  # as often as an idle Claude Code looks
 
 
 class _Abandoned(BaseException):
@@ -18,16 +18,16 @@ class _Abandoned(BaseException):
 
 
 def wait(
-    params: dict[str, Any], reply: dict[str, Any], parent: int, claude: int, queue: inbound.Queue | None
+    params: dict[str, Any], reply: dict[str, Any], parent: int, claude: int, messages: inbound.Messages | None
 ) -> dict[str, Any] | None:
     """The reply that ends the hold, or None if the session was interrupted, has gone or has input queued."""
 
     def look(number: int, frame: object) -> None:
         is_gone = number != signal.SIGALRM or os.getppid() != parent or (claude and not is_running(claude))
-        if is_gone or (queue and queue.has_input()):
+        if is_gone or (messages and messages.has_input()):
             _listen(signal.SIG_IGN)
             raise _Abandoned
-        signal.setitimer(signal.ITIMER_REAL, QUEUE_LOOK_S if queue else LOOK_S)
+        signal.setitimer(signal.ITIMER_REAL, MESSAGES_LOOK_S if messages else LOOK_S)
 
     try:
         _listen(look)

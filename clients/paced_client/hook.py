@@ -43,10 +43,12 @@ def run(arguments: list[str]) -> int:
     if reply["waiting"]:
         from paced_client import holding, inbound
 
-        queue = inbound.Queue(payload.get("transcript_path") or "", began_at) if event == "Stop" else None
-        if queue and not queue.is_logged():
+        messages = (
+            inbound.Messages(payload.get("transcript_path") or "", began_at) if event == "Stop" else None
+        )
+        if messages and not messages.is_logged():
             params["unwatched"] = tasks
-        last = holding.wait(params, reply, parent, claude, queue)
+        last = holding.wait(params, reply, parent, claude, messages)
         if last is None:
             return 0
         reply = last

@@ -11,7 +11,7 @@ STALE_S = 2.0  # a turn's last reply is written just as it ends
 _ROW = b'{"type":"queue-operation"'
 
 
-class Queue:
+class Messages:
     def __init__(self, transcript: str, since_at: float) -> None:
         self._transcript, self._since_at, self._read_bytes = transcript, since_at, 0
         self._depth: int | None = None

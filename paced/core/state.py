@@ -52,7 +52,6 @@ class Level(Struct):
     base_pct: float = 0.0
     base_variance: float = 0.0
     surprised: bool = False  # the last stretch rose by far more, or far less, than its spend explains
-    base_at: float = 0.0
 
 
 class Rates(Struct):
@@ -80,11 +79,10 @@ class Spending(Struct):
     agents: Costs = Costs()  # of an agent's whole life
     work: Tokens | None = None  # the mean request with a warm cache
     opening: Tokens | None = None  # the mean first request of an agent
-    ratios: list[float] = []  # of what the last requests cost to what was expected
-    upper_ratio: float = 2.0
-    overruns: list[
-        float
-    ] = []  # the largest that they cost more than was expected, fading, in weighted tokens
+    ratios: list[float] = []  # for each of the last requests, its cost divided by its price
+    upper_ratio: float = 2.0  # few requests cost more than this many times their price
+    # The three largest amounts, in weighted tokens, by which a request has overrun its price. They shrink with age.
+    overruns: list[float] = []
 
 
 class Habit(Struct):
@@ -96,7 +94,7 @@ class Habit(Struct):
     rhythm: list[float] = []  # by slot, with a mean of 1; empty until a week ends
     week_pct: list[float] = []  # by slot, the rise seen in the week under way
     last_pct: float | None = None  # used by the last one
-    belief: float = 0.5  # in the rhythm: the share of the last weeks' use that came when it said
+    belief: float = 0.5  # the share of the last weeks' use that came when the rhythm expected it
     hours: tuple[tuple[float, float], ...] = ()  # the stretches of `work_hours` in this week; never stored
 
 
@@ -107,12 +105,14 @@ class Person(Struct):
     visits: tuple[float, ...] = ()  # when they came back from each long break
 
 
-class Ledger(Struct):
+class UnreadSpend(Struct):
     """The spend that one window's readings have yet to show. Written by `usage.points`."""
 
     unread: dict[str, Load] = {}  # by session
     unread_agents: Load = {}  # the part of all that which agents spent
-    early_pct: float = 0.0  # of the rises since `early_at`, what requests in flight may yet explain
+    early_pct: float = (
+        0.0  # the points that the reading has risen since `early_at` before any report explained them
+    )
     early_at: float = 0.0
 
 
@@ -153,7 +153,7 @@ class Errands(Struct, frozen=True):
     window_key: int
     load: Load = {}
     risen_pct: float = 0.0  # what the readings showed, for those that came soon after another reading
-    risen_in: int = 0  # how many those were
+    risen_in: int = 0  # the number of errands that `risen_pct` covers
 
     @property
     def mean_pct(self) -> float:
@@ -232,7 +232,7 @@ class Account(Struct):
     levels: dict[WindowName, Level] = {}
     rates: Rates = field(default_factory=Rates)
     spending: Spending = field(default_factory=Spending)
-    ledgers: dict[WindowName, Ledger] = {}
+    ledgers: dict[WindowName, UnreadSpend] = {}
     person: Person = field(default_factory=Person)
     weeks: dict[WindowName, WeekUse] = {}
     allowed: Allowed = field(default_factory=Allowed)
@@ -248,7 +248,6 @@ class Agent(Struct):
     context_tokens: float = 0
     last_at: float | None = None
     last_usd: float = 0.0  # without the cost of rebuilding its cache
-    work: Tokens | None = None  # the mean of its last few requests with a warm cache
     spent_usd: float = 0.0
     load: Load = {}
     reported: str = ""  # its last request
@@ -355,7 +354,7 @@ class Price(Struct, frozen=True):
     """What a request may cost, in tokens weighted by kind."""
 
     expected: float = 0.0
-    margin: float = 0.0  # what it rarely exceeds that by
+    margin: float = 0.0  # a request rarely costs more than `expected` plus this
     rebuild: float = 0.0  # what it would cost more if its cache turned out to be cold
     is_cold: bool = False  # its cache has expired, and `expected` includes writing it again
     least: float = 0.0  # what it counts for while it is out, in case its agent is unlike the account's others

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from statistics import median
 
 from paced.core.events import Load, Tokens
-from paced.core.state import Ledger
+from paced.core.state import UnreadSpend
 from paced.core.usage import points, rates
 from paced.core.windows import GAP_S, KINDS, LENGTH_S
 from paced.history.points import rows_of
@@ -31,7 +31,7 @@ def add_points(db: sqlite3.Connection) -> None:
             given,
         ).fetchall()
         rate = pct_per_usd[account, name] = _rate(curve, spend) or pct_per_usd.get((account, name), 0.0)
-        ledger, taken, rows = Ledger(), 0, []
+        ledger, taken, rows = UnreadSpend(), 0, []
         for (since_at, before_pct), (at, pct) in pairwise([(0.0, 0.0), *curve]):
             if pct > before_pct or ledger.early_pct:
                 upto = bisect_right(spend, at, taken, key=lambda row: row[0])

@@ -25,7 +25,7 @@ class ServiceError(Exception):
 
 
 @dataclass(frozen=True)
-class State:
+class Standing:
     pid: int | None  # None: it is not running
     has_failed: bool  # its last run ended badly, whether or not a restart is due
 
@@ -59,9 +59,9 @@ class Systemd:
     def is_enabled(self, unit: Unit) -> bool:
         return self.file(unit).exists() and self._show(unit).get("UnitFileState") == "enabled"
 
-    def state(self, unit: Unit) -> State:
+    def state(self, unit: Unit) -> Standing:
         shown = self._show(unit)
-        return State(int(shown.get("MainPID", 0)) or None, shown.get("Result", "success") != "success")
+        return Standing(int(shown.get("MainPID", 0)) or None, shown.get("Result", "success") != "success")
 
     def install(self, unit: Unit) -> None:
         files.replace(self.file(unit), self.render(unit), 0o644)
@@ -70,7 +70,7 @@ class Systemd:
 
     def start(self, unit: Unit) -> None:
         # After a failure, `start` would sit out the restart delay, or be refused at the start limit.
-        if self.state(unit) == State(pid=None, has_failed=True):
+        if self.state(unit) == Standing(pid=None, has_failed=True):
             self.restart(unit)
         else:
             _systemctl("start", self.file(unit).name)
@@ -122,12 +122,12 @@ class Launchd:
             disabled, _launchctl("print-disabled", _gui_domain())
         )
 
-    def state(self, unit: Unit) -> State:
+    def state(self, unit: Unit) -> Standing:
         # `print` succeeds for any job that is loaded, dead ones too, so only its text tells.
         printed = self._print(unit)
         pid = re.search(r"(?m)^\tpid = (\d+)", printed)
         failure = re.search(r"(?m)^\tlast (exit code = [1-9]|terminating signal)", printed)
-        return State(int(pid[1]) if pid else None, bool(failure and not pid))
+        return Standing(int(pid[1]) if pid else None, bool(failure and not pid))
 
     def install(self, unit: Unit) -> None:
         files.replace(self.file(unit), self.render(unit), 0o644)

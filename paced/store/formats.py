@@ -118,7 +118,6 @@ class Level(Struct):
     read_at: float
     step_pct: float
     surprised: bool
-    base_at: float = 0.0
     base: SpendSoFar | None = None
     base_pct: float = 0.0
     base_variance: float = 0.0
@@ -153,7 +152,7 @@ class Person(Struct, frozen=True):
     visits: tuple[float, ...] = ()
 
 
-class Ledger(Struct):
+class UnreadSpend(Struct):
     unread: dict[str, Load]
     unread_agents: Load
     early_pct: float = 0.0
@@ -247,7 +246,7 @@ class Account(Struct):
     levels: dict[str, Level]
     rates: Rates
     spending: Spending
-    ledgers: dict[str, Ledger]
+    ledgers: dict[str, UnreadSpend]
     weeks: dict[str, WeekUse]
     checks: Checks
     probes: dict[str, Probes]
@@ -272,7 +271,6 @@ class Agent(Struct):
     busy_at: float = 0.0
     done_at: float = 0.0
     refused_until_at: float | None = None
-    work: Tokens | None = None
 
 
 class Feed(Struct):

@@ -1,7 +1,5 @@
 """Readings that mislead must not teach a rate that would open the gate."""
 
-import pytest
-
 from paced.core.events import Tokens
 from paced.core.usage import rates
 from tests.core.test_gate import at
@@ -15,15 +13,6 @@ def request_pct(gate):
 def climb(gate, from_pct, to_pct):
     for quarter in range(4 * from_pct, 4 * to_pct):
         gate.work("teacher", quarter // 4, 20)
-
-
-def test_a_dear_request_that_the_readings_showed_before_its_report_teaches_no_rate():
-    gate = at(40)
-    gate.ask("dear")
-    climb(gate, 50, 53)
-    gate.report("dear", 40, 20, usd=4.0)  # ten points
-    climb(gate, 53, 56)
-    assert request_pct(gate) == pytest.approx(0.25, rel=0.1)
 
 
 def test_a_reading_that_sticks_does_not_make_a_known_model_look_free():

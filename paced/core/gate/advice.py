@@ -43,7 +43,7 @@ SOON_BACKGROUND_S = 300.0
 BURN_WALL_S = 600.0
 BURN_FROM_PCT = 50.0
 MAX_TOLD = 16
-CALM_REQUESTS = 30  # usual ones, that must fit before the next checkpoint
+CALM_REQUESTS = 30  # an agent is told again only after there has been room for this many usual requests
 
 
 class Advice(Struct, frozen=True):

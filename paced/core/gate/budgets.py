@@ -8,12 +8,12 @@ from paced.core.events import BudgetSpec, SetBudget
 from paced.core.gate import budgeting, holds
 from paced.core.state import POOL, Account, Budget, Hold, Moment, Refusal, Session, Ticket
 from paced.core.usage import accounts, pricing, rates, standing
-from paced.core.usage.intake import Spend
+from paced.core.usage.intake import Added
 from paced.core.windows import FULL_PCT, KINDS, WindowName
 
 MAX_BUDGETS = 2000  # past that, the one that has gone unused for longest is forgotten
 GROWTH = 1.15  # each request carries more context than the one before
-COLD_SHARE = 0.15  # of a budget: the most that a past cold request holds back for a warm one
+COLD_SHARE = 0.15  # a warm request may turn out cold, but at most this share of a budget is kept for that
 UNPRICED_USD = 3.0  # held back for a request in flight until one like it has been priced
 SETTLED_DOUBT = 0.1
 MAX_OPENINGS = 64
@@ -152,10 +152,10 @@ def note_dispatched(m: Moment, parent: Session, prefixes: tuple[str, ...]) -> No
     for child in budgeting.dispatch(m, parent, prefixes):
         before = keys(m, child)
         budgeting.hand_down(m, parent, child)
-        charge(m, child, Spend(child.feed.spent_usd, child.feed.load), but=before)
+        charge(m, child, Added(child.feed.spent_usd, child.feed.load), but=before)
 
 
-def charge(m: Moment, session: Session, spend: Spend, but: tuple[str, ...] = ()) -> None:
+def charge(m: Moment, session: Session, spend: Added, but: tuple[str, ...] = ()) -> None:
     """A share of a window is charged from the task's own tokens, so a neighbour's burn is not its cost."""
     for key in (each for each in keys(m, session) if each not in but):
         budget = m.state.budgets[key]

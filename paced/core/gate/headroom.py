@@ -26,8 +26,9 @@ USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
 STREAMED_TIMES = 2.5
 # Estimates err together, as when a rate is wrong. So no more than half of the room is given out between readings.
 CAUTION = 2.0
-TAIL = 1.6  # the cushion, in rare overruns
-CUSHION_PCT, MOST_CUSHION_PCT = 2.7, 5.0  # its most with no overrun measured, and with any
+# Now and then a request costs far more than its price. Each needs room for this many times such an overrun,
+# but never for more than MOST_CUSHION_PCT in all.
+TAIL, MOST_CUSHION_PCT = 1.6, 5.0
 FRESH_PCT = 2.0  # a request that is too big for any window goes in one that is this empty
 
 
@@ -145,9 +146,8 @@ class Headroom:
         price, rate = ticket.price, rates.per_token(self.account.rates, room.window.name, ticket.model)
         upper_pct = rate * (price.expected + price.margin)
         rare_pct = rate * TAIL * pricing.rare_overrun(self.account)
-        cushion_pct = rate * price.expected + max(rate * price.rebuild, rare_pct)
+        cushion_pct = min(rate * price.expected + rare_pct, MOST_CUSHION_PCT)
         lost_pct = upper_pct + rate * price.rebuild - (99 - room.line_pct)
-        cushion_pct = min(cushion_pct, CUSHION_PCT + 1.5 * rare_pct, MOST_CUSHION_PCT)
         need_pct = max(1e-6, upper_pct, cushion_pct, lost_pct)
         return min(need_pct, max(FRESH_PCT, line.fixed_pct(self.m, claim, room.window) - FRESH_PCT))
 

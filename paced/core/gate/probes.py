@@ -13,7 +13,7 @@ from paced.core.usage import rates
 from paced.core.windows import FIVE_HOUR, FULL_PCT, Window
 
 MOST_PCT = 1.0
-FIRST_AFTER = 1 / 32  # of the window's length, and twice as long after each: nine minutes, or five hours
+FIRST_AFTER = 1 / 32  # the first probe comes after this share of the window, and each later one twice as late
 DOUBT_PCT = 5.0  # a reading this far under the line is worth more than the estimate that is over it
 
 

@@ -14,13 +14,12 @@ from paced.core.gate.headroom import Headroom
 from paced.core.outlook.line import Claim
 from paced.core.state import Agent, Hold, Moment, Session, Ticket
 from paced.core.usage import accounts, intake, pricing, rates, service
-from paced.core.usage.intake import Spend
+from paced.core.usage.intake import Added
 
 SILENT_AGENT_S = 900.0  # longer than a tool call or a stall may last
 IDLE_AGENTS_S = 120.0  # longer than a new agent usually takes to reach its first tool
 ENDING_S = 5.0  # a subagent that has finished may still be listed as running
 MAX_REFUSALS = 5  # in a row, each of which named a reset
-OWN_MEMORY = 0.4  # how far one request moves an agent's mean
 
 
 class Admission(Struct, frozen=True):
@@ -51,7 +50,7 @@ def will_report(m: Moment, session: Session, but: str | None = None) -> bool:
     return session.route == "mod" and turns.is_flying(m, session, but)
 
 
-def charge(m: Moment, session: Session, spent: Spend) -> None:
+def charge(m: Moment, session: Session, spent: Added) -> None:
     if spent.usd or spent.load:
         budgets.charge(m, session, spent)
         leases.charge(m, session, spent.load)
@@ -149,15 +148,13 @@ def _refused(m: Moment, session: Session, event: Report) -> Receipt:
     return Receipt(stop=hold)
 
 
-def _remember(m: Moment, session: Session, event: Report, ticket: Ticket | None, spent: Spend) -> None:
+def _remember(m: Moment, session: Session, event: Report, ticket: Ticket | None, spent: Added) -> None:
     """Keep what this request says about the agent's next one."""
     agent, tokens, usd = session.agents[event.agent], event.tokens, spent.request_usd
     assert tokens
     agent.spent_usd, agent.load = agent.spent_usd + usd, rates.combine(agent.load, spent.load)
     agent.last_usd = max(0.0, usd - ticket.cold_usd) if ticket else usd
     agent.last_at, agent.context_tokens = m.now, tokens.context
-    if (account := accounts.of_session(m, session)) and ticket and pricing.is_warm(ticket, tokens):
-        agent.work = pricing.next_work(account, agent.work, tokens, OWN_MEMORY)
     # What a request pays to write its whole prompt to the cache, those that read it will not pay again.
     written = 0.0
     if ticket and (ticket.opening or ticket.cold_usd) and event.list_tokens:
@@ -199,7 +196,7 @@ def abandon(m: Moment, session: Session) -> None:
 
 def compacted(session: Session, agent_id: str) -> None:
     if agent := session.agents.get(agent_id):
-        agent.context_tokens, agent.work = 0, None
+        agent.context_tokens = 0
         advice.forget(agent)
 
 

@@ -15,7 +15,7 @@ from paced.core.state import Account, Agent, Hold, Ticket
 from paced.core.usage import person, pricing, rates
 from paced.core.windows import DAY_S, HOUR_S, SEVEN_DAY, WEEKLY_WINDOWS
 
-WORTH = 12.0  # times its rebuilt cache that an agent should get to spend
+WORTH = 12.0  # a woken agent should get to spend this many times what rebuilding its cache costs
 
 
 def is_asleep(ticket: Ticket) -> bool:

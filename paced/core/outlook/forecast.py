@@ -25,7 +25,7 @@ from paced.core.windows import FIVE_HOUR, LENGTH_S, WEEK_S, Window
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
-BURST_SHARE = 0.4  # of the burst's rate, the part that is expected to go on
+BURST_SHARE = 0.4  # this share of a burst's rate is expected to go on
 STEADY_SPANS_S = (30 * MINUTE, HOUR, 2 * HOUR)  # looked at for an even burn, beside the whole window
 STEADY_MIN_PCT = 4  # a smaller rise is too few whole points to have a shape
 STEADY_CARRY_S = 45 * MINUTE  # a half-hour's warning, with room for a noisy rate
@@ -43,7 +43,10 @@ ABSENCE_S = HOUR  # the time constant with which a silence makes a return less l
 EASING = 0.6  # 0: the wall changes nothing; 1: it is never reached
 # A week
 USUAL_WEEKS, WEEKS_PER_PAST = 0.5, 1.5  # how many weeks like this one the usual week counts for
-AGAIN_SHARE, AGAIN_FADE_S = 0.55, 12 * HOUR  # of the last day's use, what comes again on top, and how soon
+AGAIN_SHARE, AGAIN_FADE_S = (
+    0.55,
+    12 * HOUR,
+)  # this share of the last day's use comes again, within about this time
 WEEK_GAIN, WEEK_EASING = 1.3, 0.45  # the gain makes up for what easing takes off an ordinary week
 
 

@@ -22,7 +22,7 @@ class Claim(Struct, frozen=True):
     """Whose line is meant."""
 
     priority: Priority = "background"
-    reserve_pct: float | None = None  # its own
+    reserve_pct: float | None = None  # set if the work was given a reserve of its own
     is_fixed: bool = False  # nothing but the reserve binds it
     session: str | None = None  # the room that is leased to it is its own
     until_at: float | None = None  # it leaves a roomy five-hour window at this time

@@ -11,14 +11,14 @@ from paced.core.windows import FIVE_HOUR, LENGTH_S, WEEK_S, Window
 
 SLOT_S = 3 * 3600
 SLOTS = 7 * 86400 // SLOT_S  # counted from the epoch, so no time zone is needed
-KEPT = 0.85  # of past windows' weight, each time another ends
-SHORTEST_SHARE = 0.2  # of its length: a window seen for less is still taken to have lasted this long
-LATE_SHARE = 0.3  # of a five-hour window's use, what most people spend in its second half
+KEPT = 0.85  # past windows keep this share of their weight each time another ends
+SHORTEST_SHARE = 0.2  # a window is taken to have lasted at least this share of its length
+LATE_SHARE = 0.3  # most people spend this share of a five-hour window's use in its second half
 STAMINA_GAIN = 3
 STAMINA_DOUBT_S = 10 * 3600  # with this much of the past seen, it is half believed
 RHYTHM_GAIN = 0.35  # how far one week moves the rhythm
 TELLING_PCT = 10  # a week that used less moves it less
-LAST_SHARE = 0.2  # of the usual week, what the last one alone decides
+LAST_SHARE = 0.2  # the last week alone decides this share of the usual week
 ORDINARY_PCT, ORDINARY_WEEKS = 42.0, 2.0  # the week that is assumed, and how many real ones it counts for
 
 

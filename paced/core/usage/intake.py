@@ -10,7 +10,6 @@ from paced.core.state import Account, Moment, Session, SpendSoFar, Ticket
 from paced.core.usage import (
     accounts,
     clock,
-    levels,
     logins,
     person,
     points,
@@ -23,7 +22,7 @@ from paced.core.usage import (
 from paced.core.windows import KINDS, MODEL_WEEKLY
 
 
-class Spend(Struct, frozen=True):
+class Added(Struct, frozen=True):
     """What one event added to a session's spend."""
 
     usd: float = 0.0  # the growth of its running total
@@ -31,27 +30,27 @@ class Spend(Struct, frozen=True):
     request_usd: float = 0.0  # the reported request's own cost
 
 
-def spend(m: Moment, session: Session, cost_usd: float | None, is_reported: bool) -> Spend:
+def spend(m: Moment, session: Session, cost_usd: float | None, is_reported: bool) -> Added:
     """Charge the growth of a session's running total. Totals make a lost or repeated call harmless.
 
     With `is_reported`, a report will bring the tokens behind that growth. Otherwise the dollars stand in for them.
     """
     feed, before = session.feed, session.feed.cost_usd
     if cost_usd is None or (before is not None and cost_usd <= before):
-        return Spend()
+        return Added()
     feed.cost_usd = cost_usd
     if before is None:
         m.effects.append(Changed())
-        return Spend()
+        return Added()
     usd, account = cost_usd - before, accounts.of_session(m, session)
     feed.spent_usd, feed.active_at = feed.spent_usd + usd, m.now
     m.effects.append(Spent(m.now, account.id if account else None, session.id, usd))
     if is_reported or account is None:
-        return Spend(usd)
+        return Added(usd)
     if service.is_billed(session):
         _count_paid(m, session, account, usd)
-        return Spend(usd, {rates.DOLLARS: rates.from_usd(usd)})
-    return Spend(
+        return Added(usd, {rates.DOLLARS: rates.from_usd(usd)})
+    return Added(
         usd, _charge(m, session, account, rates.DOLLARS, rates.from_usd(usd), usd, session.route != "mod")
     )
 
@@ -76,7 +75,7 @@ def assume_request(m: Moment, session: Session, account: Account) -> Load:
     return load
 
 
-def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[Spend, bool]:
+def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[Added, bool]:
     """Take in a status line's payload. Also returns whether it shows a response that the mod did not report."""
     feed = session.feed
     if event.context_left_pct != feed.context_left_pct:
@@ -123,7 +122,7 @@ def push(m: Moment, session: Session, event: Push, is_reported: bool) -> tuple[S
     return spent, is_own
 
 
-def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) -> Spend:
+def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) -> Added:
     """Take in the end of a request that the mod saw."""
     tokens, said, found = event.tokens, event.service, event.readings
     clock.hear_date(m, said.clock_at if said else None)
@@ -145,7 +144,7 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
     growth_usd = spend(m, session, event.cost_usd, is_reported=True).usd
     usd = _request_usd(m, session, event, ticket, growth_usd) if tokens else 0.0
     if not sessions.is_subscribed(session) or not (said or accounts.find(m, session.caller)):
-        return Spend(growth_usd, {}, usd)
+        return Added(growth_usd, {}, usd)
     account, load, model = accounts.ensure(m, session.caller), {}, event.model or rates.DOLLARS
     paid_by = said.paid_by if said else None
     before = ticket.spend_before if ticket and ticket.account == account.id else None
@@ -156,14 +155,13 @@ def report(m: Moment, session: Session, event: Report, ticket: Ticket | None) ->
     if tokens and paid_by in (None, "plan"):
         _charge(m, session, account, model, tokens, usd, is_request=True)
         if ticket:
-            levels.note_overrun(account, ticket, tokens)
             pricing.learn(account, ticket, tokens)
     elif paid_by in ("credits", "fast"):
         _count_paid(m, session, account, usd)
     _merge(m, session, account, news, begun_at, before, tokens is not None and not said)
     if said and (news or paid_by != "plan"):
         _take_service(m, session, said, model, begun_at)
-    return Spend(growth_usd, load, usd)
+    return Added(growth_usd, load, usd)
 
 
 def checked(m: Moment, session: Session, event: Checked) -> bool:

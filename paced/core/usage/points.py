@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from paced.core import presence, sessions
 from paced.core.events import Load
-from paced.core.state import Account, Ledger, Moment, Session
+from paced.core.state import Account, Moment, Session, UnreadSpend
 from paced.core.usage import rates
 from paced.core.windows import GAP_S, KINDS, SHARED_WINDOWS, WindowName
 
@@ -37,10 +37,10 @@ def charge(account: Account, session: Session, load: Load, by_agent: bool) -> No
     """Take in local spend, which the next rise of each window will settle."""
     for name in account.windows or SHARED_WINDOWS:
         if any(KINDS[name].covers(model) for model in load):
-            add(account.ledgers.setdefault(name, Ledger()), session.id, load, by_agent)
+            add(account.ledgers.setdefault(name, UnreadSpend()), session.id, load, by_agent)
 
 
-def add(ledger: Ledger, session: str, load: Load, by_agent: bool) -> None:
+def add(ledger: UnreadSpend, session: str, load: Load, by_agent: bool) -> None:
     ledger.unread[session] = rates.combine(ledger.unread.pop(session, {}), load)
     if by_agent:
         ledger.unread_agents = rates.combine(ledger.unread_agents, load)
@@ -57,12 +57,12 @@ def unread_agents_pct(account: Account, name: WindowName) -> float:
 
 
 def restart(account: Account, name: WindowName) -> None:
-    account.ledgers[name] = Ledger()
+    account.ledgers[name] = UnreadSpend()
 
 
 def read(m: Moment, account: Account, name: WindowName, rise_pct: float, since_at: float) -> Rise:
     """Take in the rise that a reading has just brought, which may be none."""
-    ledger = account.ledgers.setdefault(name, Ledger())
+    ledger = account.ledgers.setdefault(name, UnreadSpend())
     if not (rise_pct or ledger.early_pct):
         return Rise(m.now)
     price = functools.partial(rates.points, account.rates, name)
@@ -90,7 +90,7 @@ def _unmetered(m: Moment, account: Account, since_at: float) -> list[Session]:
 
 
 def settle(
-    ledger: Ledger,
+    ledger: UnreadSpend,
     price: Callable[[Load], float],
     rise_pct: float,
     since_at: float,

@@ -1,4 +1,4 @@
-"""Prices a request before it is sent, from its own agent's context, cache and last requests."""
+"""Prices a request before it is sent, from its own agent's context and cache, and the account's last requests."""
 
 import math
 
@@ -13,11 +13,9 @@ FIRST_AGENT_PCT = 2.0  # five-hour points for an agent's whole life, until three
 LEARNED_AGENTS = 3
 # Five-hour points for a request in flight, until its agent has shown that its own cost less.
 NEW_AGENT_PCT = 1.5
-OWN_SHARE = 0.4  # of the estimate comes from the agent's own last requests, and the rest from the account's
 MEMORY = 100  # requests
 UPPER_QUANTILE = 0.96
 OVERRUNS_KEPT = 3
-MOST_GROWTH = 5.0  # one huge request moves a mean no more than one of this many times the mean
 LEARNED_DOUBT = 0.3
 MAX_MODELS = 16
 MAX_PRICES = 64
@@ -35,9 +33,7 @@ def estimate(m: Moment, account: Account, agent: Agent, ticket: Ticket) -> Price
         expected = rates.weigh(known, usual.opening or FIRST_OPENING)
         return Price(expected, (usual.upper_ratio - 1) * expected, least=least)
     work = usual.work or usual.opening or FIRST_WORK
-    work = _towards(work, agent.work or work, OWN_SHARE)
-    # Real requests read all of their context from the cache, so the agent's own reads say the most.
-    cached = min(ticket.context_tokens, 1.25 * agent.work.cached) if agent.work else ticket.context_tokens
+    cached = ticket.context_tokens
     warm = rates.weigh(known, Tokens(work.input, work.output, work.written, cached))
     rebuild = max(0.0, rates.weigh(known, Tokens(written=ticket.context_tokens, cached=-cached)))
     margin = (usual.upper_ratio - 1) * warm
@@ -57,14 +53,6 @@ def is_warm(ticket: Ticket, tokens: Tokens) -> bool:
     return not (ticket.opening or rewritten)
 
 
-def next_work(account: Account, work: Tokens | None, tokens: Tokens, share: float) -> Tokens:
-    if work is None:
-        return tokens
-    most = MOST_GROWTH * rates.weigh(account.rates, work) / max(1.0, rates.weigh(account.rates, tokens))
-    moved = _towards(work, tokens, share * min(1.0, most))
-    return Tokens(moved.input, moved.output, moved.written, tokens.cached)
-
-
 def learn(account: Account, ticket: Ticket, tokens: Tokens) -> None:
     """Compare a request that has ended with its price."""
     usual, price = account.spending, ticket.price
@@ -73,10 +61,10 @@ def learn(account: Account, ticket: Ticket, tokens: Tokens) -> None:
     faded = [each * (1 - 0.3 / MEMORY) for each in usual.overruns]
     usual.overruns = sorted([*faded, max(0.0, overrun)], reverse=True)[:OVERRUNS_KEPT]
     if ticket.opening:
-        usual.opening = next_work(account, usual.opening, tokens, 0.3)
+        usual.opening = _towards(usual.opening or tokens, tokens, 0.3)
         return
     if is_warm(ticket, tokens):
-        usual.work = next_work(account, usual.work, tokens, max(share, 0.05))
+        usual.work = _towards(usual.work or tokens, tokens, max(share, 0.05))
         if not price.is_cold and price.expected:
             ratio = round(rates.weigh(account.rates, tokens) / price.expected, 2)
             usual.ratios = [*usual.ratios[1 - MEMORY :], ratio]

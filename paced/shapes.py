@@ -200,6 +200,7 @@ class AccountView(Struct):
     leased_agents: int
     name: str | None = None  # PACED_ACCOUNT
     cause: str | None = None  # why the verdict is not GO
+    is_for_agents: bool = False  # only a hold on background work keeps the verdict from GO
     is_ahead: bool = False  # the week is well ahead of its pace
     hold: HoldView | None = None  # what would hold background work now
     weeks: dict[WindowName, WeekView] = {}

@@ -45,7 +45,7 @@ def test_off_a_terminal_it_prints_one_whole_frame_with_titles_made_safe(home):
     text = home.run("top", COLUMNS="140").stdout
     assert "Five-hour 92%" in text and "Week 20%" in text and text.count("100┤") == 2
     assert text.count("[red]修正 👩‍💻 title") == 12 and "\x1b" not in text and "owned" not in text
-    assert re.search(r"QUEUE.*\nworker .*held.*reserve until", text)
+    assert re.search(r"HELD.*\nworker .*held.*until .* has reached the reserve", text)
 
 
 @pytest.mark.parametrize("command", ["top", "plan"])
@@ -77,7 +77,7 @@ def test_a_hold_that_ends_on_another_day_keeps_its_whole_time(home, width):
     next(each.hold for each in status.sessions if each.hold).until_at += 48 * HOUR
     console = Console(file=io.StringIO(), width=width)
     console.print(dashboard.frame(status, status.accounts[0], {}, width, 24))
-    assert re.search(r"reserve until [A-Z][a-z]{2} \d\d:\d\d", console.file.getvalue())
+    assert re.search(r"until [A-Z][a-z]{2} \d\d:\d\d", console.file.getvalue())
 
 
 def test_the_chart_puts_each_mark_at_its_level():
@@ -116,10 +116,10 @@ def test_it_follows_a_resize_and_gives_the_terminal_back(home, ending):
     child = subprocess.Popen([sys.executable, "-m", "paced", "top"], env=env, stdin=inner, stdout=inner)
     try:
         wait_until(lambda: see("q quits"), "a frame")
-        assert termios.tcgetattr(inner) != before and not see("week spare")
+        assert termios.tcgetattr(inner) != before and not see("may still use")
         resize(90)
         child.send_signal(signal.SIGWINCH)
-        wait_until(lambda: see("week spare"), "a wider frame")
+        wait_until(lambda: see("may still use"), "a wider frame")
         os.write(outer, b"q") if ending == "q" else child.send_signal(ending)
         wait_until(lambda: see(LEAVE_SCREEN) and see(SHOW_CURSOR), "the screen to be restored")
         assert child.wait(DEADLINE_S) == 0

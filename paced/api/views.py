@@ -63,6 +63,7 @@ def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> Account
         held=busy.held,
         leased_agents=sum(each.agents for each in headroom.leases(m, found)) if found else 0,
         cause=verdict_text.cause(verdict),
+        is_for_agents=verdict.hold_decides,
         is_ahead=verdict.week is not None and verdict.week.cause == "ahead",
         hold=HoldView(hold.reason, hold.window, hold.until_at, Speaker(m, env).why(hold)) if hold else None,
         credits=_credits(m, known),

@@ -13,6 +13,7 @@ from paced.core.windows import SEVEN_DAY, WindowName
 from paced.shapes import AccountView, SessionView, Status, WindowView
 from paced.words import forecast as forecast_text
 from paced.words import queue as queue_text
+from paced.words import status as status_text
 from paced.words import week as week_text
 from paced.words.amounts import clock, dollars, pct, span
 from paced.words.jobs import state_name
@@ -30,7 +31,7 @@ KEPT_SESSION_ROWS = 3  # charts give way before the list gets shorter than this
 MAX_JOB_ROWS = 8
 
 _VERDICTS = {"GO": "bold green", "PACE": "bold yellow", "STOP": "bold red", "NO-DATA": "bold"}
-_STATES = {"held": "yellow", "queued": "cyan", "stopped": "red", "working": "green", "idle": "dim"}
+_STATES = {"held": "yellow", "waiting": "cyan", "stopped": "red", "working": "green", "idle": "dim"}
 _JOB_STATES = {"needs_you": "red", "running": "green", "held": "yellow", "waiting": "dim"}
 _PRIORITIES = ("foreground", "background", "idle")
 
@@ -75,11 +76,12 @@ def _header(
     status: Status, account: AccountView | None, sessions: list[SessionView], width: int, live: bool
 ) -> Text:
     verdict = account.verdict if account else "NO-DATA"
-    facts = [f"{count} {state}" for state in _STATES if (count := sum(s.state == state for s in sessions))]
+    states = [status_text.state_name(each) for each in sessions]
+    facts = [f"{count} {state}" for state in _STATES if (count := states.count(state))]
     if account:
         facts += [f"{account.leased_agents} leased"] * bool(account.leased_agents)
         if week := account.weeks.get(SEVEN_DAY):
-            facts += [f"{week_text.points(week.spare_pct)} of the week spare"] * (week.spare_pct >= 1)
+            facts.insert(0, f"agents {week_text.may_use(week)}")
     line = _line(("paced ", "bold"), (verdict, _VERDICTS[verdict]))
     corner = time.strftime("%H:%M", time.localtime(status.now)) + ("  q quits" if live else "")
     for fact in facts:
@@ -197,14 +199,15 @@ def _jobs(queue: Queue, width: int, room: int | None) -> list[Text]:
     rows: list[list[columns.Cell]] = [
         [
             job.id,
+            job.project,
             job.name,
             (state_name(job.state), _JOB_STATES[job.state]),
             ": ".join(dict.fromkeys(filter(None, [queue_text.note(job, queue.now, zone), job.why]))),
         ]
         for job in jobs[: MAX_JOB_ROWS if room is None else max(0, min(MAX_JOB_ROWS, room - 2))]
     ]
-    heading = _line(("JOBS  ", "bold"), printable(" ".join(queue_text.summary(queue, zone))))
-    return [Text(), heading, *(columns.lay_out(rows, width, elastic={1: 16, 3: 16}) if rows else [])]
+    heading = _line(("QUEUE  ", "bold"), printable(" ".join(queue_text.summary(queue, zone))))
+    return [Text(), heading, *(columns.lay_out(rows, width, elastic={1: 10, 2: 16, 4: 16}) if rows else [])]
 
 
 def _waits(session: SessionView) -> bool:
@@ -227,18 +230,18 @@ def _lists(status: Status, sessions: list[SessionView], width: int, room: int | 
     hidden = 0
     if room is not None and len(sessions) + headings > room:
         rows = max(0, room - headings - 1)
-        queue_rows = min(len(waiting), max((rows + 1) // 2, rows - len(running)))
-        running, waiting = running[: rows - queue_rows], waiting[:queue_rows]
+        held_rows = min(len(waiting), max((rows + 1) // 2, rows - len(running)))
+        running, waiting = running[: rows - held_rows], waiting[:held_rows]
         hidden = len(sessions) - len(running) - len(waiting)
     rows_of = [_cells(each, status.now) for each in (*running, *waiting)]
     heading: list[columns.Cell] = ["SESSION", "NAME", "PRIORITY", "STATE", "~5H PTS", "ALL COST", ""]
-    queue_heading: list[columns.Cell] = ["QUEUE", *([""] * 5 if running else heading[1:-1]), "WHY"]
+    held_heading: list[columns.Cell] = ["HELD", *([""] * 5 if running else heading[1:-1]), "WHY"]
     table = [heading] * bool(running) + rows_of[: len(running)]
-    table += [queue_heading] * bool(waiting) + rows_of[len(running) :]
-    why_width = len("reserve until 01-31 14:00…")
+    table += [held_heading] * bool(waiting) + rows_of[len(running) :]
+    why_width = len("until next Wed 14:00: the…")
     lines = columns.lay_out(table, width, right=(4, 5), elastic={1: 10, 6: why_width}, optional=(5, 2, 4))
     for row, line in zip(table, lines, strict=True):
-        if row is heading or row is queue_heading:
+        if row is heading or row is held_heading:
             line.stylize("bold")
     if running and waiting and spaced:
         lines.insert(len(running) + 1, Text())
@@ -248,10 +251,10 @@ def _lists(status: Status, sessions: list[SessionView], width: int, room: int | 
 def _cells(session: SessionView, now: float) -> list[columns.Cell]:
     remarks = []
     if hold := session.hold:
-        until = f" until {_clock(hold.until_at, now)}" if hold.until_at and session.state == "held" else ""
-        remarks.append(f"{hold.reason}{until}: {hold.why}")
+        until = f"until {_clock(hold.until_at, now)}: " if hold.until_at and session.state == "held" else ""
+        remarks.append(until + hold.why)
     elif session.state == "queued":
-        remarks.append("its turn")
+        remarks.append("for its turn")
     remarks += [f"{session.in_flight} in flight"] * (session.in_flight > 1)
     remarks += [f"{session.waiting} requests waiting"] * (session.waiting > (1 if _waits(session) else 0))
     remarks += [f"budget: {session.budget.text}"] if session.budget else []
@@ -262,7 +265,7 @@ def _cells(session: SessionView, now: float) -> list[columns.Cell]:
         session.id[:8],
         session.label or "-",
         session.priority,
-        (session.state, _STATES[session.state]),
+        (state := status_text.state_name(session), _STATES[state]),
         "-" if session.spent_pct is None else f"{session.spent_pct:.1f}",
         dollars(session.spent_usd),
         " · ".join(remarks),

@@ -14,7 +14,7 @@ from paced.history.archive import PastHold
 from paced.history.ratio import MIN_WEEKLY_PCT, Ratio
 from paced.history.report import WindowReport, WindowSummary
 from paced.history.totals import Total
-from paced.words.amounts import dollars, pct, span
+from paced.words.amounts import clock, dollars, pct, span
 
 CHART_HEIGHT, MAX_CHART_WIDTH = 11, 100
 MAX_SESSIONS, MAX_HOLDS = 20, 15
@@ -28,7 +28,7 @@ _REASONS: dict[Reason, str] = {
     "queue": "waiting its turn",
     "uncovered": "not covered by the plan",
     "reserve": "to keep the {window} reserve",
-    "pace": "the plan",
+    "pace": "to keep the {window} window for you",
     "limit": "{window} window full",
     "retry": "refused by the provider",
     "manual": "held by hand",
@@ -150,12 +150,10 @@ def _table(lines: list[Text]) -> list[Text]:
 
 
 def _time(at: float, now: float) -> str:
-    then, today = time.localtime(at), time.localtime(now)
-    form = "%H:%M" if then[:3] == today[:3] else "%m-%d %H:%M" if then[0] == today[0] else "%Y-%m-%d %H:%M"
-    return time.strftime(form, then)
+    return clock(at, now, os.environ.get("TZ"))
 
 
 def _period(from_at: float, to_at: float) -> str:
     start = time.strftime("%Y-%m-%d %H:%M", time.localtime(from_at))
-    end = time.strftime("%H:%M" if to_at - from_at < 86400 else "%m-%d %H:%M", time.localtime(to_at))
+    end = time.strftime("%H:%M" if to_at - from_at < 86400 else "%Y-%m-%d %H:%M", time.localtime(to_at))
     return f"{start} to {end}"

@@ -6,12 +6,13 @@ import os
 import click
 import msgspec
 from rich.console import Console
-from rich.text import Text
 
 from paced.charts import plan as chart
+from paced.cli import terminal
 from paced.cli.asking import account_option, ask, ask_status, json_option
 from paced.shapes import PlanAnswer
 from paced.words import week as week_text
+from paced.words.wrapping import paragraphs
 
 NO_WEEK = "There is no plan yet, since the week has no reading. The next response in any session brings one."
 
@@ -37,7 +38,7 @@ def command(account: str | None, as_json: bool) -> None:
         if each.id == (answer.account or "monitor") and answer.weeks:
             lines += week_text.opening(each, answer.now, zone)
     lines.append(week_text.LINES[next(iter(answer.weeks.values())).week.line] if answer.weeks else NO_WEEK)
-    console.print(Text("\n".join(lines)))
+    click.echo("\n".join(paragraphs(lines, terminal.width())))
     for name, plan in answer.weeks.items():
         console.print()
         for part in chart.draw(name, plan, answer.now, zone, console.width):

@@ -3,11 +3,11 @@
 import importlib
 import json
 import os
-import shutil
 
 import click
 import msgspec
 
+from paced.cli import terminal
 from paced.cli.terms import job_errors
 from paced.words.wrapping import paragraphs
 
@@ -30,7 +30,7 @@ def print_json(value: object) -> None:
 
 
 def width() -> int:
-    return shutil.get_terminal_size((160, 0))[0]
+    return terminal.width(160)
 
 
 def say(*texts: str | None, err: bool = False) -> None:

@@ -76,7 +76,9 @@ def require_pool(terms: dict[str, str]) -> "Terms | None":
 
     own = attended.caller(terms).terms if "PACED_POOL" in terms else None
     if own and own.pool and not own.budget and all(each.pool != own.pool for each in outcome.status().pools):
-        raise click.UsageError(f"There is no pool named {own.pool!r}. Add --budget SPEC to create it.")
+        raise click.UsageError(
+            f"There is no pool named {own.pool!r}. Add --budget '$10', or another size, to create it."
+        )
     return own
 
 

@@ -19,7 +19,7 @@ def examine(mods_since: tuple[int, ...]) -> tuple[str, str | None]:
     if version is None:
         return (
             "The audit has no working `claude` on PATH.",
-            "Give it one with `paced context audit --binary`.",
+            "Put Claude Code on PATH, or give the audit its path with --binary.",
         )
     if version < AUDITS_SINCE:
         return "This Claude Code is older than any that the audit is tested on.", "Run `claude update`."

@@ -11,7 +11,7 @@ from paced.shapes import Status
 
 def _check_context(status: Status) -> Finding:
     detail, fix = prerequisites.examine(wiring.MODS_SINCE)
-    return warning(detail, fix) if fix else ok(detail)
+    return warning("the audit is hindered", detail, fix) if fix else ok(detail)
 
 
 CHECKS: list[tuple[str, Callable[[Status], Finding]]] = [
@@ -40,5 +40,9 @@ def examine(status: Status) -> dict[str, Finding]:
         try:
             findings[name] = check(status)
         except (SettingsError, OSError) as error:
-            findings[name] = broken(str(error), "Correct that file, and run `paced doctor` again.")
+            findings[name] = broken(
+                "a settings file cannot be read",
+                str(error),
+                "Correct that file, and run `paced doctor` again.",
+            )
     return findings

@@ -19,9 +19,10 @@ def check_queue(status: Status) -> Finding:
             found, damaged, switches = jobs.all(float("inf")), sorted(jobs.damaged), jobs.switches()
             needs_runner = starter.has_work(jobs)
     except JobError as error:
-        return broken(str(error), "No job can run until that is mended.")
+        return broken("its database cannot be opened", str(error), "No job can run until that is mended.")
     if damaged:
         return broken(
+            "damaged records",
             queue_text.damage(damaged),
             f"Add them again, and remove these: paced queue rm {' '.join(damaged)}",
         )
@@ -49,5 +50,9 @@ def check_queue(status: Status) -> Finding:
     # Someone who queues nothing need not hear of the night, unless this very folder is closed to a service.
     faults += cautions.for_the_night([os.getcwd(), *folders], with_the_machine=job_db.folder().exists())
     if faults:
-        return warning(" ".join(fault for fault, _ in faults), " ".join(cure for _, cure in faults).strip())
+        return warning(
+            "something may stop a job",
+            " ".join(fault for fault, _ in faults),
+            " ".join(cure for _, cure in faults).strip(),
+        )
     return ok(f"Nothing here should stop a job. Unfinished: {len(live):,}.")

@@ -1,5 +1,6 @@
 """Checks of what setup put in place, as a session in this folder would find it."""
 
+import functools
 import os
 import re
 import shutil
@@ -25,12 +26,24 @@ def check_settings(status: Status) -> Finding:
     for key in ("disableAllHooks", "allowManagedHooksOnly"):
         value, file = _setting(key)
         if value is True:
-            return broken(f"{key} in {file} turns off the plugin and the status line.", "Remove it.")
+            return broken(
+                "hooks are turned off",
+                f"{key} in {file} turns off the plugin and the status line.",
+                "Remove it.",
+            )
     value, file = _setting("env", "PACED_OFF")
     if file and str(value).lower() not in ("", "0", "false", "no"):
-        return broken(f"PACED_OFF in {file} turns paced off.", "Remove it from `env`.")
+        return broken(
+            "PACED_OFF is in a settings file",
+            f"PACED_OFF in {file} turns paced off.",
+            "Remove it from `env`.",
+        )
     if api.is_off():
-        return broken("PACED_OFF turns paced off in sessions started from here.", "Run `unset PACED_OFF`.")
+        return broken(
+            "PACED_OFF is set",
+            "PACED_OFF turns paced off in sessions started from here.",
+            "Run `unset PACED_OFF`.",
+        )
     return ok("Nothing turns paced off.")
 
 
@@ -48,13 +61,18 @@ def check_status_line(status: Status) -> Finding:
     data = settings.load(file).data
     route = probe.trace(status_line.command(data)) if file == layout.settings_file() else probe.Route()
     if not (status_line.feeds_paced(data) or route.bridges):
-        return broken(problem, fix)
+        return broken("it does not feed paced", problem, fix)
     if route.recovered is not None:
         return _lost_line(status_line.bridge(data), route.recovered, file)
     if (ours := status_line.bridge(data)) and not os.access(ours.launcher, os.X_OK):
-        return broken(f"The statusLine in {file} runs {ours.launcher}, which is missing.", RUN_SETUP)
+        return broken(
+            "its launcher is missing",
+            f"The statusLine in {file} runs {ours.launcher}, which is missing.",
+            RUN_SETUP,
+        )
     if not _setting("statusLine", "refreshInterval")[0]:
         return warning(
+            "no refreshInterval",
             "statusLine has no refreshInterval, so it is silent while only subagents work.",
             f'Add "refreshInterval": {status_line.REFRESH_INTERVAL_S} to it in {file}.',
         )
@@ -69,10 +87,12 @@ def _lost_line(ours: status_line.Bridge | None, recovered: str, file: Path) -> F
     direct = status_line.Bridge(str(layout.launcher_file()), recovered or None).command
     if ours and earlier.is_missing(ours.wrapped or ""):
         return warning(
+            "the wrapped line is gone",
             f"The status line that paced wraps, `{ours.wrapped}`, has been removed, so paced shows {shown}.",
             f"Make the statusLine command in {file}: {direct}",
         )
     return warning(
+        "another tool has lost its line",
         f"Another status-line tool has lost the line that it wrapped, and calls paced instead. paced shows {shown}.",
         f"In that tool's files, make the command that it has saved: {direct}",
     )
@@ -81,43 +101,56 @@ def _lost_line(ours: status_line.Bridge | None, recovered: str, file: Path) -> F
 def check_launcher(status: Status) -> Finding:
     path = layout.launcher_file()
     if not path.exists():
-        return broken(f"{path} is missing.", RUN_SETUP)
+        return broken("missing", f"{path} is missing.", RUN_SETUP)
     succeeded, said = _try([str(path), "policy", "--json"], {**os.environ, "PATH": BARE_PATH})
     if not succeeded:
-        return broken(f"{path} does not run: {said}", RUN_SETUP)
+        return broken("it does not run", f"{path} does not run: {said}", RUN_SETUP)
     if not launcher.is_current(path):
-        return warning(f"{path} is from another installation of paced.", RUN_SETUP)
+        return warning(
+            "from another installation", f"{path} is from another installation of paced.", RUN_SETUP
+        )
     return ok(f"It answers with PATH={BARE_PATH}.")
 
 
 def check_plugin(status: Status) -> Finding:
     link, market = plugin.link(layout.claude_dir()), plugin.marketplace_copy(layout.claude_dir())
     if not (market or (plugin.is_linked(layout.claude_dir()) and link.exists())):
-        return broken(f"It is not installed in {layout.claude_dir()}.", RUN_SETUP)
+        return broken("not installed", f"It is not installed in {layout.claude_dir()}.", RUN_SETUP)
     plugin_id = market.id if market else plugin.LINKED_ID
     enabled, file = _setting("enabledPlugins", plugin_id)
     if enabled is False or (market and not enabled):
         where = f" in {file}" if file else ""
-        return broken(f"{plugin_id} is disabled{where}.", f"Run `claude plugin enable {plugin_id}`.")
+        return broken(
+            "disabled", f"{plugin_id} is disabled{where}.", f"Run `claude plugin enable {plugin_id}`."
+        )
     if market and market.version != __version__:
         return warning(
+            "another version",
             f"{plugin_id} is version {market.version}, and the package is {__version__}.",
             f"Upgrade the older one; for the plugin, `claude plugin update {plugin_id}`.",
         )
     if not (market or plugin.is_current(link)):
-        return broken(f"{link} differs from this version's plugin.", RUN_SETUP)
+        return broken("changed files", f"{link} differs from this version's plugin.", RUN_SETUP)
     return ok(f"{plugin_id} is enabled and current.")
+
+
+@functools.cache
+def claude_version() -> tuple[bool, str]:
+    return _try(["claude", "--version"], dict(os.environ))
 
 
 def check_claude_code(status: Status) -> Finding:
     if not shutil.which("claude"):
-        return warning("`claude` is not on PATH, so its version is unknown.", "Put Claude Code on PATH.")
-    succeeded, said = _try(["claude", "--version"], dict(os.environ))
+        return warning(
+            "not on PATH", "`claude` is not on PATH, so its version is unknown.", "Put Claude Code on PATH."
+        )
+    succeeded, said = claude_version()
     found = re.search(r"(\d+)\.(\d+)\.(\d+)", said) if succeeded else None
     if not found:
-        return warning(f"`claude --version` gave no version: {said}", "Reinstall Claude Code.")
+        return warning("no version", f"`claude --version` gave no version: {said}", "Reinstall Claude Code.")
     if tuple(map(int, found.groups())) < MODS_SINCE:
         return warning(
+            "too old for the mod",
             f"Version {found[0]} cannot run the mod: work is held only at tool calls, "
             "and `claude -p` brings no readings.",
             f"Run `claude update`, for {'.'.join(map(str, MODS_SINCE))} or later.",
@@ -141,20 +174,32 @@ def _check_unit(manager: service.Manager, unit: Unit) -> Finding:
     subject = f"The {unit.role}'s {manager.name}"
     if not manager.is_enabled(unit):
         return warning(
-            f"{subject} is not enabled, so nothing restarts the {unit.role} after a crash.", RUN_SETUP
+            "not enabled",
+            f"{subject} is not enabled, so nothing restarts the {unit.role} after a crash.",
+            RUN_SETUP,
         )
     if not service.is_current(manager, unit):
-        return warning(f"{manager.file(unit)} is for another installation, or other PACED_ paths.", RUN_SETUP)
+        return warning(
+            "for another installation",
+            f"{manager.file(unit)} is for another installation, or other PACED_ paths.",
+            RUN_SETUP,
+        )
     state = manager.state(unit)
     if unit == DAEMON and (pid := launch.daemon_pid()) not in (None, state.pid):
         return warning(
-            f"The daemon (pid {pid}) runs outside its {manager.name}, which cannot restart it.", RUN_SETUP
+            "the daemon runs outside it",
+            f"The daemon (pid {pid}) runs outside its {manager.name}, which cannot restart it.",
+            RUN_SETUP,
         )
     if state.pid:
         return ok(f"{subject} is running.")
     if state.has_failed or unit.stays_up:
         problem = "has failed" if state.has_failed else "is not running"
-        return broken(f"{subject} {problem}.", f"{RUN_SETUP} The log: {manager.log_hint(unit)}")
+        return broken(
+            "failed, or not running",
+            f"{subject} {problem}.",
+            f"{RUN_SETUP} The log: {manager.log_hint(unit)}",
+        )
     return ok(f"{subject} starts when there is work.")
 
 

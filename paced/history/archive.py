@@ -201,6 +201,13 @@ class Archive:
         kinds = [kind for kind, *whose in self._db.execute(query, (from_at, to_at)) if self._is_own(*whose)]
         return kinds.count("hold"), kinds.count("stop")
 
+    def last_decisions(
+        self, count: int
+    ) -> list[tuple[float, str, str, str | None, str | None, float | None]]:
+        """The last holds, releases and stops of any account, in order."""
+        query = "SELECT at, session, kind, reason, window, until_at FROM holds ORDER BY at DESC, rowid DESC LIMIT ?"
+        return self._db.execute(query, (count,)).fetchall()[::-1]
+
     def holds(self, from_at: float, to_at: float) -> list[PastHold]:
         """Holds and stops that touch a span, in order."""
         query = """SELECT account, kind, session, reason, window, at, until_at FROM holds

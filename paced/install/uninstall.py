@@ -42,7 +42,7 @@ def plan_uninstall() -> Plan:
         plan.steps.append(Step("Remove setup's record and empty folders", partial(_forget, installed)))
     if plan.steps and launch.is_remote():
         plan.notes.append(
-            "The daemon is another machine's, so it and its holds stay. `paced release ID` lifts one."
+            "The daemon is another machine's, so it and its holds stay. `paced status` says how to lift one."
         )
     elif plan.steps:
         plan.steps.insert(

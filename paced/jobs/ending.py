@@ -8,7 +8,6 @@ from typing import Literal
 
 from paced.claude import budget_spec, cures, transcript
 from paced.claude.arguments import Arguments
-from paced.core.events import BudgetSpec
 from paced.core.gate import runs
 from paced.core.jobs import claims
 from paced.core.jobs.events import GateStop, Worked
@@ -22,7 +21,6 @@ from paced.words.text import printable, shorten
 
 MESSAGE_COLUMNS, ERROR_COLUMNS, MESSAGE_CHARS = 300, 120, 20_000
 FULL_BYTES = 1 << 20  # a disk with less room than this is taken to be full
-LEAST_BUDGET_USD = 1.0
 # Our own notices, and the one that Claude Code prints in an organisation
 _ABOUT_PACED = re.compile(r"\[paced]|paced: its \S+ hook was skipped")
 _DISK_FULL = re.compile(r"ENOSPC|No space left on device|Disk quota exceeded")
@@ -102,12 +100,7 @@ def _gate_stop(
 
 
 def _renewed(spec: str | None) -> str:
-    """A budget of the same size, unless that might be too small for one request."""
-    found = budget_spec.parse_or_off(spec or "off") or BudgetSpec(None, 0.0)
-    least = 1.0 if found.window else LEAST_BUDGET_USD
-    return budget_text.name(
-        found if found.amount is None else BudgetSpec(found.window, max(least, found.amount))
-    )
+    return budget_text.renewed(budget_spec.parse_or_off(spec or "off"))
 
 
 def _last_message(is_claude: bool, code: int, talk: transcript.Conversation, lines: list[str]) -> str:

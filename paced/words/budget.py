@@ -6,6 +6,7 @@ from paced.core.state import POOL
 from paced.core.windows import FIVE_HOUR
 from paced.words.amounts import dollars
 
+LEAST = 1.0  # dollars or points
 REMOVED = "[budget] The budget has been removed. Its meter and its tiers no longer apply."
 PROTOCOL = """\
 [paced] This task has a budget of {budget}, shared with any subagents. A [budget] meter follows tool results; \
@@ -21,6 +22,12 @@ def name(spec: BudgetSpec) -> str:
         return dollars(spec.amount or 0.0)
     window = "5h" if spec.window == FIVE_HOUR else "week"
     return window if spec.amount is None else f"{spec.amount:g}% {window}"
+
+
+def renewed(spec: BudgetSpec | None) -> str:
+    """A budget of the same size, unless that might be too small for one request."""
+    spec = spec or BudgetSpec(None, 0.0)
+    return name(spec if spec.amount is None else BudgetSpec(spec.window, max(LEAST, spec.amount)))
 
 
 def amount(reading: BudgetReading, value: float) -> str:

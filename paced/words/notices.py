@@ -107,7 +107,7 @@ class Speaker(Struct, frozen=True):
                 return "`paced hold` was run"
             case "no_pool":
                 pool = (hold.budget or "").removeprefix(POOL)
-                return f"there is no pool named {pool!r}; create it with `paced budget --pool NAME SPEC`"
+                return f"there is no pool named {pool!r}; create it with `paced budget --pool {shlex.quote(pool)} '$10'`"
             case "no_meter":
                 return self._why_unmetered(hold)
             case "budget" if hold.budget in self.m.state.budgets:
@@ -123,7 +123,9 @@ class Speaker(Struct, frozen=True):
             return self.why(hold)
         pool = budget_text.pool(hold.budget)
         owner = f"--pool {shlex.quote(pool)}" if pool else f"--session {session.id[:8]}"
-        return f"{self.why(hold)}; `paced budget {owner} SPEC` starts it afresh"
+        spent = self.m.state.budgets.get(hold.budget)
+        spec = shlex.quote(budget_text.renewed(spent.spec if spent else None))
+        return f"{self.why(hold)}; `paced budget {owner} {spec}` starts it afresh"
 
     def _why_unmetered(self, hold: Hold) -> str:
         budget = self.m.state.budgets.get(hold.budget or "")

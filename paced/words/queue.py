@@ -108,7 +108,10 @@ def in_status(queue: Queue, zone: str | None) -> list[str]:
     """The queue in a line, and each job of `paced run` in a line of its own."""
     queued = replace(queue, jobs=[job for job in queue.jobs if job.queued])
     first, *rest = summary(queued, zone)
-    lines = [f"Queue: {first}", *rest] if queued.jobs else []
+    is_awaited = any(job.ready or job.state in ("needs_you", "failed") for job in queued.jobs)
+    lines = (
+        [f"Queue: {first}" + " To go through them: paced review" * is_awaited, *rest] if queued.jobs else []
+    )
     return lines + [one_line(job, queue.now, zone) for job in queue.jobs if not job.queued]
 
 
@@ -163,7 +166,7 @@ def _reasons(jobs: list[JobView], now: float, zone: str | None) -> list[str]:
 
 def _hurry(which: str, sooner: Sooner) -> str:
     if sooner == "allow":
-        return "`paced allow 20`, which gives agents that many more points of this week"
+        return "`paced allow 20`, which gives agents more of this week"
     return f"`paced queue retry {which} --priority {sooner}`" + ", which spends your reserve" * (
         sooner == "foreground"
     )

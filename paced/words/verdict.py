@@ -1,16 +1,16 @@
 """The verdict's one line: verdict, reason, weekly note, detail, footer. A caller may cut it short."""
 
 from paced.core.outlook.forecast import Forecast
-from paced.core.outlook.verdict import Finding, Verdict
+from paced.core.outlook.verdict import Finding, Verdict, Word
 from paced.core.usage.standing import MAX_AGE_S
 from paced.core.windows import FIVE_HOUR, KINDS
 from paced.words.amounts import dated, pct, span
 from paced.words.forecast import outlook
 
-ADVICE = {
+_ADVICE = {
     "GO": "There is room for more work.",
-    "PACE": "Finish what is running, and start little.",
-    "STOP": "Start nothing new before the reset.",
+    "PACE": "That is for you and your agents: finish what is running, and start little.",
+    "STOP": "That is for you and your agents: start nothing new before the reset.",
     "NO-DATA": "Run `paced doctor` if a session is open.",
 }
 _FIVE_HOUR_CAUSES = {
@@ -35,7 +35,7 @@ def render(
     reason = "only a weekly window is reported" if only_week else _five_hour(five_hour, now, zone)
     if verdict.week_decides or verdict.hold_decides:
         reason = f"{cause(verdict)}; {reason}"
-    detail = [ADVICE[verdict.verdict]]
+    detail = [advice(verdict.verdict, verdict.hold_decides)]
     if five_hour and five_hour.burst and verdict.verdict == "GO":
         detail.append("The last half hour was a burst, but the window as a whole is behind pace.")
     if forecast and forecast.state == "ok":
@@ -47,6 +47,12 @@ def render(
             footer.append(f"read {span(now - five_hour.window.seen_at)} ago")
     footer += [note] if note else []
     return f"{verdict.verdict} — {reason}. [7d: {week_note(week, now, zone)}] {' '.join(detail)} ({'; '.join(footer)})"
+
+
+def advice(verdict: Word, is_for_agents: bool) -> str:
+    if is_for_agents:
+        return "That is for agents and scripts, which should start nothing more. Your own sessions can go on."
+    return _ADVICE[verdict]
 
 
 def cause(verdict: Verdict) -> str | None:

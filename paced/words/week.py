@@ -12,7 +12,7 @@ LINES = {
 }
 
 
-def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
+def opening(account: AccountView, now: float, zone: str | None, with_hold: bool = True) -> list[str]:
     """The week first, then whatever else stands in the way."""
     found = []
     if week := account.windows.get(SEVEN_DAY):
@@ -27,7 +27,12 @@ def opening(account: AccountView, now: float, zone: str | None) -> list[str]:
             found.append(
                 f"At this pace the {label} window fills {on(now + window.forecast.wall_in_s, now, zone)}."
             )
-    if (hold := account.hold) and hold.reason != "manual" and not (hold.reason == "limit" and hold.window):
+    if (
+        with_hold
+        and (hold := account.hold)
+        and hold.reason != "manual"
+        and not (hold.reason == "limit" and hold.window)
+    ):
         verb = f"waits until {clock(hold.until_at, now, zone)}" if hold.until_at else "stops"
         way_out = f" {ALLOW}" if hold.reason == "pace" and hold.window != FIVE_HOUR else ""
         found.append(f"Background work {verb}: {hold.why}.{way_out}")
@@ -55,17 +60,19 @@ def _week(window: WindowView, plan: WeekView | None, is_ahead: bool, now: float,
     return f"{lasts}, with about {points(spare)} to spare."
 
 
+def may_use(plan: WeekView) -> str:
+    return f"may still use {points(plan.left_pct)}" if round(plan.left_pct) else "may use no more for now"
+
+
 def agents(plan: WeekView, now: float, zone: str | None) -> str:
-    left = round(plan.left_pct)
-    found = f"Agents may still use {points(left)}" if left else "Agents may use no more for now"
-    queued = round(plan.queued_left_pct)
+    found, left, queued = f"Agents {may_use(plan)}", round(plan.left_pct), round(plan.queued_left_pct)
     found += f" (queued jobs {queued or 'none'} of them)" if queued != left else ""
     found += ", as the week is well used for its time" if plan.is_over_ceiling else ""
     return f"{found}. They get more {on(plan.more_at, now, zone)}." if plan.more_at else f"{found}."
 
 
 def allowed(plan: WeekView, added_pct: float, reset: str) -> str:
-    now = f"Agents may still use {points(plan.left_pct)}."
+    now = f"Agents {may_use(plan)}."
     if not added_pct:
         return f"What you had allowed is taken back. {now}"
     cut = " The reserve keeps them from the rest." if plan.left_pct + 1 < added_pct else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from paced.words.text import display_width, inert, printable, shorten
 
-LEAST_COLUMNS = 20
+LEAST_COLUMNS, UNLIMITED = 20, 1_000_000
 # A command stands in backticks, or ends the sentence after a colon.
 _PIECE = r"(?P<command>\S*`[^`]*`\S*|(?<=: )(?:paced|git|claude|loginctl) .*)|\S+"
 

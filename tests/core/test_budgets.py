@@ -166,7 +166,7 @@ def test_a_stop_names_the_commands_that_let_the_work_go_on(terms, cure, resume):
     desk, env = Desk(), HEADLESS | {"PACED_BUDGET": "$1"} | terms
     run_out(desk, "A", env)
     text = desk.ask("A", env=env)["text"]
-    assert f"`paced budget {cure} SPEC` starts it afresh" in text
+    assert f"`paced budget {cure} '$1.00'` starts it afresh" in text
     assert text.endswith(resume)
     assert cure in desk.session("A")["hold"]["why"]
     assert resume.endswith(f": {desk.session('A')['resume']}")
@@ -302,7 +302,7 @@ def test_releasing_a_spent_budget_says_what_does_lift_it():
     run_out(desk, "A", env)
     answer = desk.call("release", session="A")
     assert answer["sessions"] == [] and "Released" not in answer["text"]
-    assert "`paced budget --session A SPEC` starts it afresh" in answer["text"]
+    assert "`paced budget --session A '$1.00'` starts it afresh" in answer["text"]
 
 
 def test_a_held_subagents_cache_lasts_five_minutes_and_costs_a_quarter_more_to_write():

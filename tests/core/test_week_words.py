@@ -59,7 +59,7 @@ def test_status_opens_with_whether_the_week_lasts_and_what_agents_may_use(
     desk = desk_at(week_pct, left_s, five_hour)
     first, second, *_ = (text := said(desk)).splitlines()
     assert re.fullmatch(opening, first) and f"\n{verdict}" in text
-    assert re.match(f"Agents may (still )?use {agents}" if agents else verdict, second)
+    assert re.match(f"Agents may (still )?use {agents}" if agents else "$", second)
     assert not re.search("healthy|moderate|critical|all but|about 0", text)
     assert text.count("if this pace holds") == (five_hour is not None)
     assert desk.call("command", session="person")["text"].startswith(first)
@@ -100,7 +100,7 @@ def test_while_the_plan_holds_work_status_says_until_when_and_how_to_go_on():
     week = Week(3.5, 20, five_hour=False)
     week.spend("fleet")
     text = said(desk_of(week))
-    assert re.search(r"Background work waits until \d\d:\d\d: .*`paced allow 20`", text)
+    assert re.search(r"is held until \d\d:\d\d: .*`paced allow 20`", text)
     assert "\nPACE" in text
 
 

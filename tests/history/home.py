@@ -41,6 +41,9 @@ class Home:
         machine.apply(m, event)
         self._batch.add(m)
 
+    def record(self, effects, at):
+        self._batch.add(Moment(self.state, Config(), at, effects=effects))
+
     def push(self, at, session, pct, usd, resets_at=R, week=None, week_resets_at=W, directory="home"):
         readings = {FIVE_HOUR: Reading(float(pct), resets_at)}
         if week is not None:

@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-NAMES = ("client", "commands", "outage", "gate", "load", "idle", "history", "queue", "branches")
+NAMES = ("client", "commands", "release", "outage", "gate", "load", "idle", "history", "queue", "branches")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark named {unknown.pop()!r}. Choose from: {', '.join(NAMES)}")

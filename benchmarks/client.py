@@ -13,13 +13,17 @@ SESSIONS = 5
 
 def measure():
     with installed() as machine:
-        for number in range(SESSIONS):
-            call(machine.paced_home, "push", env=machine.env, payload=status_payload(f"s{number}", 1))
-        call(machine.paced_home, "hold", session="s0")  # an order, so that state.json is on disk
-        commands = rows(machine, from_a_wheel(machine))
+        commands = rows(filled(machine), from_a_wheel(machine))
         race(commands.values(), ROUNDS)
     for name, command in commands.items():
         yield name, f"{command.median_ms:.1f} ms, {command.against(commands[EMPTY])}"
+
+
+def filled(machine):
+    for number in range(SESSIONS):
+        call(machine.paced_home, "push", env=machine.env, payload=status_payload(f"s{number}", 1))
+    call(machine.paced_home, "hold", session="s0")  # an order, so that state.json is on disk
+    return machine
 
 
 def rows(machine, wheel):

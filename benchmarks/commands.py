@@ -22,9 +22,15 @@ ROUNDS = 15
 SCALE = 10
 JOBS_A_DAY, JOB_DAYS, WAITING_JOBS = 10 * SCALE, 30, 100
 SESSIONS, OPEN_SESSIONS = 24 * SCALE, 60
+JOB = "0a1b2c3d"  # the last to end
 FORMS = (
     "status", "queue", "report", "plan", "history", "history --week", "history --windows", "history --by day", "top --once",
     "run -- true",
+)  # fmt: skip
+# Each finds nothing to change, or changes what no other form reads.
+NEW_FORMS = (
+    "allow 0", "review", "doctor --report", f"queue show {JOB}", "queue merge --done",
+    "queue add --dry-run -- true",
 )  # fmt: skip
 
 
@@ -32,7 +38,9 @@ def measure():
     with installed() as machine:
         heavy = machine.root / "heavy"
         yield "heavy", age(machine, heavy)
-        empty, pairs = Command([machine.python, "-IS", "-c", "pass"], machine.env), rows(machine, heavy)
+        _start_anew(machine)
+        empty = Command([machine.python, "-IS", "-c", "pass"], machine.env)
+        pairs = rows(machine, heavy, (*FORMS, *NEW_FORMS))
         race([empty, *(each for pair in pairs.values() for each in pair)], ROUNDS)
     for form, (new, old) in pairs.items():
         yield (
@@ -41,25 +49,32 @@ def measure():
         )
 
 
-def rows(machine, heavy):
+def _start_anew(machine):
+    """A new install has had one reading and one job."""
+    call(machine.paced_home, "push", env=machine.env, payload=status_payload("first", 1))
+    with mock.patch.dict(os.environ, PACED_HOME=str(machine.paced_home)):
+        _add_jobs(time.time(), 2, 0)
+
+
+def rows(machine, heavy, forms=FORMS):
     homes = machine.env, machine.env | {"PACED_HOME": str(heavy)}
     return {
-        form: [Command([machine.commands / "paced", *form.split()], env) for env in homes] for form in FORMS
+        form: [Command([machine.commands / "paced", *form.split()], env) for env in homes] for form in forms
     }
+
+
+def launch(machine, folder, function):
+    code = f"from paced_client import launch; assert launch.{function}()"
+    machine.run(machine.python, "-c", code, env=machine.env | {"PACED_HOME": str(folder)})
 
 
 def age(machine, folder):
     now, env = time.time(), machine.env | {"PACED_HOME": str(folder)}
     folder.mkdir(mode=0o700)
 
-    def launch(function):
-        machine.run(
-            machine.python, "-c", f"from paced_client import launch; assert launch.{function}()", env=env
-        )
-
     with mock.patch.dict(os.environ, PACED_HOME=str(folder)):
-        _add_jobs(now)
-    launch("ensure_daemon")
+        _add_jobs(now, JOBS_A_DAY * JOB_DAYS, WAITING_JOBS)
+    launch(machine, folder, "ensure_daemon")
     for number in range(SESSIONS):
         for cost_usd in (1, 2):
             call(
@@ -72,25 +87,31 @@ def age(machine, folder):
             call(folder, "end", env=env, session=payload["session_id"])
     days = writer.MAX_ROWS["readings"] // (2 * history.PUSHES * history.WINDOWS_A_DAY * SCALE)
     count = history.fill(folder / "year.db", now, days, SCALE, call(folder, "status", env=env)["account"])
-    launch("stop_daemon")
+    launch(machine, folder, "stop_daemon")
     for file in folder.glob("history.db*"):
         file.unlink()
     (folder / "year.db").rename(folder / "history.db")
-    launch("ensure_daemon")
+    launch(machine, folder, "ensure_daemon")
     return f"{count:,} rows of history, {JOBS_A_DAY * JOB_DAYS + WAITING_JOBS:,} jobs, {SESSIONS} sessions"
 
 
-def _add_jobs(now):
-    dice, ended = random.Random(0), JOBS_A_DAY * JOB_DAYS
+def _add_jobs(now, ended, waiting):
+    dice = random.Random(0)
     with job_db.writing() as jobs:
         jobs.save_switches(Switches(paused=True))  # so that nothing is started
-        for number in range(ended + WAITING_JOBS):
+        for number in range(ended + waiting):
             at = now - max(0, ended - number) * history.DAY / JOBS_A_DAY
             name, orders = (
                 f"Fix the flaky test number {number}",
                 Orders(folder="/", terms={"PACED_PRIORITY": "idle"}),
             )
-            job = Job(id=f"{number:08x}", state="waiting", queued=True, name=name, orders=orders)
+            job = Job(
+                id=JOB if number == ended - 1 else f"{number:08x}",
+                state="waiting",
+                queued=True,
+                name=name,
+                orders=orders,
+            )
             job.added_at, job.changed_at = at - 600, at
             if number < ended:
                 job.state, job.why = ("done", None) if dice.random() < 0.95 else ("failed", Why("error"))

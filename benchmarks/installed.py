@@ -6,19 +6,23 @@ import shutil
 import socket
 import sys
 
+from tests.harness import releases
 from tests.install.machine import REPO, Machine
 
 
 @contextlib.contextmanager
-def installed():
-    """After `install.sh --yes`, with its daemon running."""
+def installed(version=None):
+    """After `install.sh --yes`, with its daemon running. With no `version`, it is this checkout."""
     with Machine() as machine:
+        machine.source = machine.root / "source" if version else REPO
+        if version:
+            releases.export(version, machine.source)
         for name in ("paced", "paced-client"):
             (machine.bin / name).unlink()
         if uv := shutil.which("uv"):
             (machine.bin / "uv").symlink_to(uv)
         machine.env |= {"PATH": f"{machine.home}/.local/bin:{machine.env['PATH']}", "COLUMNS": "140"}
-        machine.fetch(REPO / "install.sh", "--yes")
+        machine.fetch(machine.source / "install.sh", "--yes")
         machine.python, machine.commands = machine.data / "venv/bin/python", machine.home / ".local/bin"
         machine.start_daemon(machine.python)
         yield machine
@@ -27,7 +31,7 @@ def installed():
 def from_a_wheel(machine):
     """The folder of the console scripts that a second install makes, on which `paced setup` is never run."""
     venv, dist = machine.root / "wheel", machine.root / "dist"
-    machine.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist, cwd=REPO)
+    machine.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist, cwd=machine.source)
     if (machine.bin / "uv").exists():
         machine.fetch("uv", "venv", "--python", machine.bin / "python3", venv)
         machine.fetch("uv", "pip", "install", "--python", venv / "bin/python", *dist.glob("*.whl"))

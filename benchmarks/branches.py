@@ -33,7 +33,7 @@ def _one_job(desk):
     lab, dice, serial = desk.lab, random.Random(0), itertools.count()
     desk.git("config", "--global", "gc.auto", "0")
     desk.repository({f"src/{n // 2500}/{n // 50}/{n}.py": dice.randbytes(500).hex() for n in range(FILES)})
-    desk.git("gc", "--quiet")
+    desk.git("repack", "-adq", "--window=0")
     prompt = lab.mock.script(
         "edit", [Step(tools=[bash("echo more >> src/0/0/0.py")]), Step(text="STATUS: COMPLETE")]
     )

@@ -107,4 +107,4 @@ class Desk:
 
     def git(self, *words, cwd=None):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return self.lab.run(["git", *identity, *words], cwd=cwd).stdout.strip()
+        return self.lab.run(["git", *identity, *words], cwd=cwd, timeout_s=300).stdout.strip()

@@ -11,7 +11,7 @@ from paced.jobs import backlog, records
 from tests.harness import Lab, Step, bash, claude, wait_until
 from tests.queue.desk import Desk
 
-FILES, ROUNDS, JOBS, MERGES = 50_000, 5, 200, 12
+FILES, ROUNDS, JOBS, MERGES = 50_000, 7, 200, 12
 FOREGROUND = ("--priority", "foreground")
 
 
@@ -43,20 +43,15 @@ def _one_job(desk):
     def outside_the_requests_s(began_at, sent, ended_at):
         return lab.mock.find(script="edit")[sent].at - began_at + ended_at - lab.mock.requests[-1].ended_at
 
-    def git_s():
+    def by_hand_s():
+        """The same work with no paced: git's time, and Claude Code's own in that worktree."""
         name, tree = f"bare{(number := next(serial))}", lab.home / f"bare{number}"
-        took_s = _timed(desk.git, "worktree", "add", "-q", "-b", name, str(tree))
-        (tree / "src/0/0/0.py").write_text("more")
-        return (
-            took_s
-            + _timed(desk.git, "add", "-A", cwd=tree)
-            + _timed(desk.git, "commit", "-qm", "work", cwd=tree)
-        )
-
-    def claude_s():
+        git_s = _timed(desk.git, "worktree", "add", "-q", "-b", name, str(tree))
         sent, began_at = len(lab.mock.find(script="edit")), time.time()
-        lab.run(["claude", "-p", prompt], cwd=lab.home)
-        return outside_the_requests_s(began_at, sent, time.time())
+        lab.run(["claude", "-p", prompt], cwd=tree)
+        claude_s = outside_the_requests_s(began_at, sent, time.time())
+        git_s += _timed(desk.git, "add", "-A", cwd=tree)
+        return git_s + _timed(desk.git, "commit", "-qm", "work", cwd=tree), claude_s
 
     def job_s():
         desk("pause")
@@ -67,13 +62,12 @@ def _one_job(desk):
         assert found.tree.diff.files == 1
         return outside_the_requests_s(began_at, sent, found.changed_at)
 
-    ways = {"git": git_s, "claude": claude_s, "job": job_s}
-    times_s = {name: [] for name in ways}
+    times_s = {by_hand_s: [], job_s: []}
     for _ in range(ROUNDS):
-        for name in dice.sample(list(ways), len(ways)):
+        for way in dice.sample(list(times_s), len(times_s)):
             os.sync()  # or the last checkout's writes would fall on this one
-            times_s[name].append(ways[name]())
-    git, alone, job = (statistics.median(each) for each in times_s.values())
+            times_s[way].append(way())
+    git, alone, job = map(statistics.median, (*zip(*times_s[by_hand_s], strict=True), times_s[job_s]))
     yield "git worktree add, add and commit", f"{git:.2f} s"
     yield "a job, outside its requests", f"{job:.2f} s, of which Claude Code alone takes {alone:.2f} s"
     yield "what paced adds", f"{(job - alone) / git:.2f}x git"

@@ -51,7 +51,7 @@ def standing(job: Job, arguments: Arguments) -> ev.Prepared:
 def with_past_spend(job: Job, prepared: ev.Prepared) -> ev.Prepared:
     """What a conversation spent before the job took it up is not the job's."""
     session = prepared.session or job.talk.session
-    if job.talk.sessions or not (prepared.joins or prepared.conversation != "none"):
+    if job.talk.asked_at or job.talk.sessions or not (prepared.joins or prepared.conversation != "none"):
         return prepared
     views = (each for each in outcome.status().sessions if each.id == session)
     return replace(prepared, spent_before=next(map(watch.spend, views), None))

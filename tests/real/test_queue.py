@@ -114,6 +114,8 @@ def test_a_killed_job_goes_on_in_the_same_conversation_and_finishes_once(lab, de
     steps = [each.step for each in lab.mock.find(script="work")]
     assert (steps.count(0), steps.count(3), max(steps)) == (1, 1, 3)
     assert len({each.session_id for each in lab.mock.find(script="work")}) == 1
+    spent_usd = sum(each.cost_usd for each in lab.mock.find(script="work"))
+    assert desk.job(job)["usd"] == pytest.approx(spent_usd, rel=0.05)
 
 
 def test_a_task_is_queued_from_a_session_at_no_model_cost(lab, desk):

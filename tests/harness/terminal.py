@@ -102,6 +102,10 @@ class Terminal:
         self.wait_for(INPUT_BOX)
         return self
 
+    def wait_for_input(self, text):
+        """Wait until Claude Code's input box begins with the text, its sign included. Keys sent sooner are lost."""
+        self.wait_for(re.compile(rf"^─+.*\n{re.escape(text)}", re.MULTILINE))
+
     def type(self, text):
         """Type a line and press Enter, once it is echoed: Claude Code takes both at once as a paste."""
         tail = "".join(text.split())[-20:]

@@ -60,8 +60,9 @@ def test_advice_is_given_again_after_a_rewind(lab):
     terminal.key("Up", "Enter")
     terminal.wait_for("Restore conversation")
     terminal.key("Enter")
-    wait_until(lambda: "Restore conversation" not in terminal.screen())
-    terminal.key("C-u")
+    terminal.wait_for_input("❯ RUN:one")
+    # The box is drawn before it takes keys, so the first press may be lost.
+    wait_until(lambda: terminal.key("C-e", "C-u") or "RUN:one" not in terminal.screen(), "an empty input box")
     terminal.type(work(lab, 1, "two"))
     terminal.wait_for("two finished")
     last = lab.mock.find(script="two")[-1]

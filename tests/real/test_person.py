@@ -50,6 +50,7 @@ def test_a_claude_that_the_persons_session_waits_for_is_answered(lab, through):
     terminal = lab.terminal()
     if through == "!":
         terminal.key("!")
+        terminal.wait_for_input("!")
     outer = lab.mock.script("outer", [Step(tools=[bash(command)] if through == "Bash" else ())])
     terminal.type(command if through == "!" else outer)
     wait_until(lambda: lab.mock.find(script="inner", step=4), "the inner run's last request")

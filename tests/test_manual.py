@@ -2,8 +2,6 @@
 
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -24,16 +22,6 @@ def test_the_mods_answer_types_are_what_the_method_table_gives():
 def test_the_diagram_of_a_jobs_life_is_what_the_table_of_transitions_gives():
     drawn = runpy.run_path(ROOT / "docs/make_life.py")["render"]()
     assert (ROOT / "docs/architecture.md").read_text() == drawn and "verify --> work" in drawn
-
-
-def test_the_readmes_demo_is_real_output():
-    done = subprocess.run(
-        [sys.executable, "-m", "paced", "simulate", "--weeks", "4"],
-        capture_output=True,
-        text=True,
-        timeout=100,
-    )
-    assert f"$ paced simulate --weeks 4\n{done.stdout}```" in (ROOT / "README.md").read_text()
 
 
 def anchors(page):

@@ -1,3 +1,3 @@
 """Shares one Claude subscription between many Claude Code sessions."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -234,7 +234,8 @@ def _lists(status: Status, sessions: list[SessionView], width: int, room: int | 
         running, waiting = running[: rows - held_rows], waiting[:held_rows]
         hidden = len(sessions) - len(running) - len(waiting)
     rows_of = [_cells(each, status.now) for each in (*running, *waiting)]
-    heading: list[columns.Cell] = ["SESSION", "NAME", "PRIORITY", "STATE", "~5H PTS", "ALL COST", ""]
+    points = status_text.points_heading(status)
+    heading: list[columns.Cell] = ["SESSION", "NAME", "PRIORITY", "STATE", points, "COST", ""]
     held_heading: list[columns.Cell] = ["HELD", *([""] * 5 if running else heading[1:-1]), "WHY"]
     table = [heading] * bool(running) + rows_of[: len(running)]
     table += [held_heading] * bool(waiting) + rows_of[len(running) :]

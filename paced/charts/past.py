@@ -112,7 +112,7 @@ def totals(found: Sequence[Total], by: str, width: int) -> Iterator[Text]:
         ]
 
     home = os.path.expanduser("~/")
-    rows: list[list[columns.Cell]] = [[by.upper(), "5H PTS", "WEEK PTS", "COST", "SESSIONS"]]
+    rows: list[list[columns.Cell]] = [[by.upper(), "~5H PTS", "~WEEK PTS", "COST", "SESSIONS"]]
     for each in found:
         name = each.name or "(no transcript)"
         name = f"~/{name.removeprefix(home)}" if name.startswith(home) else name

@@ -161,7 +161,7 @@ def _run(words: list[str], options: dict[str, Any]) -> None:
     _detach(run_id, words, terms, options)
 
 
-def _detach(job_id: str, words: list[str], terms: launch.Terms, options: dict[str, Any]) -> None:
+def _detach(job_id: str, words: list[str], terms: launch.Variables, options: dict[str, Any]) -> None:
     from paced.core.jobs.record import TIMEOUT_S, Orders
     from paced.jobs import detached, listing
     from paced.words import queue as queue_text
@@ -222,7 +222,7 @@ def _refuse_misuse(words: list[str], options: dict[str, Any], is_job: bool) -> N
             raise click.UsageError(message)
 
 
-def _terms(run_id: str, options: dict[str, Any]) -> launch.Terms:
+def _terms(run_id: str, options: dict[str, Any]) -> launch.Variables:
     outer, source = os.environ.get("PACED_RUN"), click.get_current_context().get_parameter_source("budget")
     # A run inside a run stays under the outer budget, unless it is given its own.
     inherited = options["budget"] == os.environ.get("PACED_RUN_BUDGET")

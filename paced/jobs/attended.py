@@ -11,7 +11,7 @@ from paced.core.events import Caller
 from paced.core.gate import runs
 from paced.core.state import Hold, Moment, State
 from paced.jobs import child, launch, outcome, terminal
-from paced.jobs.launch import Terms
+from paced.jobs.launch import Variables
 from paced.jobs.outcome import EXIT_STOPPED, Stop, say
 from paced.words import briefs, notices
 from paced_client import api
@@ -20,11 +20,11 @@ KEY_TICK_S = 0.1
 EXIT_CANNOT_RUN, EXIT_NOT_FOUND = 126, 127
 
 
-def caller(terms: Terms) -> Caller:
+def caller(terms: Variables) -> Caller:
     return environment.identify(api.environment() | terms, Config()).caller
 
 
-def _run_once(command: list[str], terms: Terms, tick: Callable[[], float] | None) -> int:
+def _run_once(command: list[str], terms: Variables, tick: Callable[[], float] | None) -> int:
     ready = launch.prepare(command, terms)
     if ready.ungoverned:
         say(f"This command is not paced: the plugin does not run {ready.ungoverned}.")
@@ -37,14 +37,14 @@ def _run_once(command: list[str], terms: Terms, tick: Callable[[], float] | None
         launch.clean_up(terms)
 
 
-def _decline(session: str, terms: Terms, headless: bool) -> None:
+def _decline(session: str, terms: Variables, headless: bool) -> None:
     """Turn a session's hold into a stop."""
     kind = {"CLAUDE_CODE_SESSION_ATTENDED": "0", "CLAUDE_CODE_ENTRYPOINT": "sdk-cli" if headless else "cli"}
     env = api.environment() | terms | kind | {"CLAUDE_PID": ""}
     api.call("answer", env=env, session=session, spend=False)
 
 
-def run(command: list[str], terms: Terms) -> int:
+def run(command: list[str], terms: Variables) -> int:
     """The exit code, or minus the signal that ended the command."""
     own = caller(terms)
     asks = own.terms.at_reserve == "ask" and terminal.is_attached()
@@ -105,18 +105,18 @@ def _consents(holds: list[Hold]) -> bool:
     return answer
 
 
-def _with_consent(terms: Terms, holds: list[Hold]) -> Terms:
+def _with_consent(terms: Variables, holds: list[Hold]) -> Variables:
     given = [terms["PACED_CONSENT"]] if "PACED_CONSENT" in terms else []
     given += [f"{hold.window}:{int(hold.until_at or time.time() + 5 * 3600)}" for hold in holds]
     return terms | {"PACED_CONSENT": ",".join(given)}
 
 
-def _at_the_reserve(terms: Terms) -> list[Stop]:
+def _at_the_reserve(terms: Variables) -> list[Stop]:
     held = outcome.in_state("held", outcome.status(), caller(terms).terms)
     return [each for each in held if each[1].reason == "reserve"]
 
 
-def _carry_out(spend: bool, held: list[Stop], terms: Terms) -> None:
+def _carry_out(spend: bool, held: list[Stop], terms: Variables) -> None:
     for session, _ in held:
         if spend:
             api.call("release", session=session.id)
@@ -124,7 +124,7 @@ def _carry_out(spend: bool, held: list[Stop], terms: Terms) -> None:
             _decline(session.id, terms, session.headless)
 
 
-def _ask_for_those_left(terms: Terms) -> None:
+def _ask_for_those_left(terms: Variables) -> None:
     """Ask for the background sessions that were held while the command had the terminal."""
     if held := _at_the_reserve(terms):
         say(f"Waiting at the reserve: {', '.join(session.id[:8] for session, _ in held)}.")
@@ -135,7 +135,7 @@ def _ask_for_those_left(terms: Terms) -> None:
 class _Asker:
     """Asks for `claude -p`, which stays held meanwhile, so that nothing is lost."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Variables) -> None:
         self._terms = terms
         self._question: terminal.Question | None = None
         self._answers: dict[tuple[object, object], bool] = {}  # by window and reset

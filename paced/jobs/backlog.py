@@ -112,7 +112,7 @@ def holding(job: Job) -> Iterator[Job]:
     lock = None if job.stage else job_db.claim(job.id, LET_GO_S)
     with lock or contextlib.nullcontext():
         with job_db.reading() as jobs:
-            latest = records.Ledger(jobs).get(job.id)
+            latest = records.Transaction(jobs).get(job.id)
         if latest.is_live:
             raise JobError(f"Job {job.id} has not ended. `paced queue cancel {job.id}` ends it.")
         if lock is None:
@@ -134,14 +134,14 @@ def _refuse_if_in_use(found: list[Job]) -> None:
 
 def retry(choice: Choice, amendment: "Amendment") -> list[Job]:
     records.recover()
-    with records.changing() as ledger:
-        jobs, retried = ledger.jobs, []
+    with records.changing() as change:
+        jobs, retried = change.jobs, []
         _refuse_if_in_use(found := choice(jobs.all()))
         for job in found:
             before = jobs.recipe(job.id)
             event, recipe = amendment.of(job, before)
             event.orders.after = [each for each in job.orders.after if jobs.get(each)]
-            retried.append(ledger.apply(job, event))
+            retried.append(change.apply(job, event))
             if recipe and recipe != before:
                 jobs.save_recipe(job.id, recipe)
         if found and (jobs.switches().paused_for or not jobs.switches().paused):
@@ -151,8 +151,8 @@ def retry(choice: Choice, amendment: "Amendment") -> list[Job]:
 
 def cancel(choice: Choice) -> list[Job]:
     """Returns once the jobs' processes have ended."""
-    with records.changing() as ledger:
-        cancelled = [ledger.apply(job, ev.Cancel()) for job in choice(ledger.jobs.all())]
+    with records.changing() as change:
+        cancelled = [change.apply(job, ev.Cancel()) for job in choice(change.jobs.all())]
     if running := [job for job in cancelled if job.stage]:
         from paced.jobs import processes
 
@@ -172,17 +172,17 @@ def remove(choice: Choice, ends_repeats: bool = False) -> list[tuple[Job, list[s
     if any(job.stage for job in found):
         cancel(lambda every: [job for job in every if job.id in ids and job.is_live])
     remarks: dict[str, list[str]] = {each: [] for each in ids}
-    with records.changing() as ledger:
-        removed = [job for job in ledger.jobs.all() if job.id in ids]
+    with records.changing() as change:
+        removed = [job for job in change.jobs.all() if job.id in ids]
         if started := [job for job in removed if job.stage]:
             raise JobError(f"Job {started[0].id} has just been started. Give the command again.")
         for job in removed:
             if job.orders.every_s and job.state in ("done", "failed", "needs_you") and not ends_repeats:
-                ledger.apply(job, ev.Discarded(job.tree))
+                change.apply(job, ev.Discarded(job.tree))
                 remarks[job.id].append(
-                    f"It repeats, as job {ledger.repeats[-1].id}. Remove that one to end this."
+                    f"It repeats, as job {change.repeats[-1].id}. Remove that one to end this."
                 )
-        _delete(ledger, removed)
+        _delete(change, removed)
     for job in removed:
         if job.tree and (job.tree.made or os.path.exists(job.tree.path)):
             from paced.jobs import worktrees
@@ -201,15 +201,15 @@ def remove_damaged(job_ids: tuple[str, ...]) -> list[str]:
     return damaged
 
 
-def _delete(ledger: records.Ledger, removed: list[Job]) -> None:
-    ledger.jobs.delete(job.id for job in removed)
+def _delete(change: records.Transaction, removed: list[Job]) -> None:
+    change.jobs.delete(job.id for job in removed)
     undone = {job.id for job in removed if job.state != "done"}
     with_work = {job.id for job in removed if job.has_work_to_merge}
-    for job in ledger.jobs.live():
+    for job in change.jobs.live():
         # A worktree that has yet to be made was to start from the work in the removed job's.
         needed = undone | with_work if job.tree and not job.tree.made else undone
         if not job.stage and (gone := needed.intersection(job.orders.after)):
-            ledger.apply(job, ev.Orphaned(min(gone)))
+            change.apply(job, ev.Orphaned(min(gone)))
 
 
 def forget_old() -> None:

@@ -11,7 +11,7 @@ from paced.core.gate import runs
 from paced.core.jobs import events as ev
 from paced.core.jobs.record import Job, JobError, Orders, Talk, Why
 from paced.jobs import adding, attended, backlog, outcome, records, starter, variables
-from paced.jobs.launch import Terms
+from paced.jobs.launch import Variables
 from paced.store import job_db
 from paced.store.job_recipe import Recipe, encode
 
@@ -40,16 +40,16 @@ def start(job_id: str, command: list[str], orders: Orders, session: str | None) 
     # The runner is there to resume the job, should a logout end its keeper.
     with starter.handing_over(only_as_a_service=True):
         try:
-            with lock, starter.keeper(job, lock, env, secrets) as keeper, records.changing() as ledger:
+            with lock, starter.keeper(job, lock, env, secrets) as keeper, records.changing() as change:
                 keeper.returncode = 0  # it is meant to outlive this process, so Popen need not warn of that
                 if job.talk.session and any(
-                    each.talk.session == job.talk.session for each in ledger.jobs.live()
+                    each.talk.session == job.talk.session for each in change.jobs.live()
                 ):
                     raise JobError(
                         f"A job for session {job.talk.session[:8]} is there already; `paced status` lists it."
                     )
-                ledger.jobs.add([(job, recipe)])
-                return ledger.apply(job, ev.Turn(keeper.pid, job))
+                change.jobs.add([(job, recipe)])
+                return change.apply(job, ev.Turn(keeper.pid, job))
         except JobError:
             for path in (job_db.log_file(job.id), job_db.lock_file(job.id)):
                 os.unlink(path)
@@ -75,7 +75,9 @@ def _resuming(job: Job, prefix: str) -> Job:
     if hold and hold.reason != "retry" and not runs.passes_with_time(hold.reason, hold.window):
         raise JobError(f"No reset would let session {session[:8]} go on: {hold.why}.")
     had = {"PACED_POOL": view.pool, "PACED_RESERVE": view.reserve_pct} if view else {}
-    terms: Terms = {name: str(value) for name, value in had.items() if value is not None} | job.orders.terms
+    terms: Variables = {
+        name: str(value) for name, value in had.items() if value is not None
+    } | job.orders.terms
     lines_pct = outcome.lines_pct(status, attended.caller(terms).terms)
     due_at = (hold and hold.until_at) or runs.next_reset_at(outcome.readings(status), lines_pct)
     if not due_at:

@@ -45,6 +45,6 @@ def _record(job: Job, tree: Tree) -> None:
             if is_there
             else merging.saved(job, tree, False)
         )
-    with records.changing() as ledger:
-        if ledger.get(job.id) == job:
-            ledger.apply(job, event)
+    with records.changing() as change:
+        if change.get(job.id) == job:
+            change.apply(job, event)

@@ -27,7 +27,9 @@ _DISK_FULL = re.compile(r"ENOSPC|No space left on device|Disk quota exceeded")
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 
-def judge(job: Job, arguments: Arguments | None, terms: launch.Terms, code: int, output: list[str]) -> Worked:
+def judge(
+    job: Job, arguments: Arguments | None, terms: launch.Variables, code: int, output: list[str]
+) -> Worked:
     """`arguments` are those of a `claude`, and None for a script. `output` is the end of what it printed."""
     status, own, talk = outcome.status(), attended.caller(terms).terms, job.talk
     stops = [each for each in outcome.stops(status, own) if each[0].seen_at >= talk.asked_at]
@@ -77,7 +79,7 @@ def is_disk_full(complaint: str) -> bool:
 
 
 def _gate_stop(
-    job: Job, stop: Stop, status: Status, terms: launch.Terms, max_wait_s: float | None
+    job: Job, stop: Stop, status: Status, terms: launch.Variables, max_wait_s: float | None
 ) -> GateStop:
     hold = stop[1]
     if hold.until_at and (job.queued or runs.passes_with_time(hold.reason, hold.window)):

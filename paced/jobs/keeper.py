@@ -47,7 +47,9 @@ class _OverruledError(Exception):
 
 
 class Keeper:
-    def __init__(self, job: Job, command: list[str], terms: launch.Terms, given_input: bytes | None) -> None:
+    def __init__(
+        self, job: Job, command: list[str], terms: launch.Variables, given_input: bytes | None
+    ) -> None:
         """With no `given_input`, the command's first run gets this process's own."""
         self._job, self._command, self._input = job, command, given_input
         self._terms = (PARKING if job.queued and job.orders.is_claude else WAITING) | terms
@@ -191,11 +193,11 @@ class Keeper:
         return order
 
     def _apply(self, *events: ev.Event) -> ev.Order | None:
-        with records.changing() as ledger:
-            job = ledger.apply(ledger.get(self._job.id), *events)
+        with records.changing() as change:
+            job = change.apply(change.get(self._job.id), *events)
         self._job = job
         self._watch.reported()
-        return ledger.order
+        return change.order
 
     def _report(self, event: ev.Event) -> ev.Order | None:
         """Nothing can go on until this has been saved, so it waits for as long as the disk is full."""
@@ -240,7 +242,7 @@ def main(job_id: str, lock: str, pipe: str = "") -> None:
     keeper = None
     if job and job.stage in ("start", "stop") and job.pid == os.getpid():
         if secrets:
-            keeper = Keeper(job, *decode(secrets, tuple[list[str], launch.Terms]), None)
+            keeper = Keeper(job, *decode(secrets, tuple[list[str], launch.Variables]), None)
         elif recipe:
             keeper = Keeper(job, recipe.command, job.orders.terms, recipe.input)
     if keeper:

@@ -24,7 +24,7 @@ from paced.jobs import layers
 from paced.store import files
 from paced_client import paths
 
-Terms = dict[str, str]  # environment variables
+Variables = dict[str, str]  # a run's terms, as they go in its environment
 
 TERMS = (
     "PACED_RUN", "PACED_PRIORITY", "PACED_RESERVE", "PACED_BUDGET", "PACED_POOL", "PACED_MAX_WAIT",
@@ -54,11 +54,11 @@ def folder() -> Path:
     return Path(paths.home(), "run")
 
 
-def is_budgeted(terms: Terms) -> bool:
+def is_budgeted(terms: Variables) -> bool:
     return terms.get("PACED_BUDGET", "off").strip().lower() != "off" or "PACED_POOL" in terms
 
 
-def check(command: list[str], terms: Terms) -> str | None:
+def check(command: list[str], terms: Variables) -> str | None:
     """Why the plugin would not run in this command, if it would not. With a budget, that is an error."""
     arguments = Arguments.read(command[1:] if is_claude(command[0]) else [])
     cause = _obstacle(arguments, layers.in_force(arguments, layers.given(arguments)[0]))
@@ -90,7 +90,7 @@ def _obstacle(arguments: Arguments, in_force: list[tuple[str, Data]]) -> str | N
     return None
 
 
-def prepare(command: list[str], terms: Terms) -> Launch:
+def prepare(command: list[str], terms: Variables) -> Launch:
     cause = check(command, terms)
     os.makedirs(paths.home(), mode=0o700, exist_ok=True)
     plugin.write_copy(folder() / "plugin")
@@ -112,7 +112,7 @@ def prepare(command: list[str], terms: Terms) -> Launch:
     return Launch([command[0], *added, *arguments.without("--settings").words], env, cause)
 
 
-def clean_up(terms: Terms) -> None:
+def clean_up(terms: Variables) -> None:
     """Once the command has ended, remove the copies that no background session needs."""
     for copy in folder().glob("settings-*.json"):
         with contextlib.suppress(FileNotFoundError):
@@ -121,7 +121,7 @@ def clean_up(terms: Terms) -> None:
                 copy.unlink()
 
 
-def _add_to(data: Data, arguments: Arguments, terms: Terms) -> None:
+def _add_to(data: Data, arguments: Arguments, terms: Variables) -> None:
     in_force = layers.in_force(arguments, data)
     script = str(folder() / "plugin" / plugin.SCRIPT)
     dirs = layers.setting(in_force, "env", PLUGIN_DIRS)[0] or os.environ.get(PLUGIN_DIRS)
@@ -161,7 +161,7 @@ def _private_copy(data: Data, owner: str) -> Path:
     return Path(name)
 
 
-def _for_a_wrapper(terms: Terms) -> dict[str, str]:
+def _for_a_wrapper(terms: Variables) -> dict[str, str]:
     """A script finds paced's `claude` first on PATH. If it calls the real one, that gets only the variables."""
     env = terms | {PLUGIN_DIRS: _with_plugin(os.environ.get(PLUGIN_DIRS))}
     if shutil.which("claude"):

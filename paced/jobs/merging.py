@@ -183,13 +183,13 @@ class Merger:
         return self._send_back(job, tree, Message("collision", briefs.transcript_of(line, failure.text)))
 
     def _send_back(self, job: Job, tree: Tree, message: Message) -> Outcome:
-        with records.changing() as ledger:
-            job = ledger.apply(ledger.get(job.id), ev.SentBack(tree, message))
+        with records.changing() as change:
+            job = change.apply(change.get(job.id), ev.SentBack(tree, message))
         return Outcome(job, "sent back", tree.target or "", message.kind, message.text)
 
     def _landed_as(self, job: Job, tree: Tree, verified: bool | None) -> Outcome:
-        with records.changing() as ledger:
-            job = ledger.apply(ledger.get(job.id), ev.Merged(tree, verified))
+        with records.changing() as change:
+            job = change.apply(change.get(job.id), ev.Merged(tree, verified))
         said = [_put_away(tree), *[SUBMODULES_MOVED] * _moves_submodules(tree)]
         return Outcome(job, "merged", tree.target or "", " ".join(filter(None, said)) or None)
 
@@ -311,6 +311,6 @@ def discard(job: Job) -> tuple[Job, str | None]:
         tree = job.tree
         if tree and tree.made and not job.result.fate:
             tree = saved(job, tree, is_trusted=bool(job.orders.verify))
-        with records.changing() as ledger:
-            job = ledger.apply(ledger.get(job.id), ev.Discarded(tree))
+        with records.changing() as change:
+            job = change.apply(change.get(job.id), ev.Discarded(tree))
         return job, _put_away(tree) if tree and tree.made else None

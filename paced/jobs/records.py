@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # a listing seldom needs the machine, so it is imported late
     from paced.core.jobs.events import Event, Order
 
 
-class Ledger:
+class Transaction:
     """One transaction."""
 
     def __init__(self, jobs: Jobs) -> None:
@@ -61,13 +61,13 @@ class Ledger:
 
 
 @contextlib.contextmanager
-def changing() -> Iterator[Ledger]:
+def changing() -> Iterator[Transaction]:
     with job_db.writing() as jobs:
-        yield (ledger := Ledger(jobs))
-    if ledger.news:
+        yield (change := Transaction(jobs))
+    if change.news:
         from paced.jobs import news
 
-        for job, paused_for in ledger.news:
+        for job, paused_for in change.news:
             news.announce(job, paused_for)
 
 
@@ -88,9 +88,9 @@ def recover() -> None:
         if lock := job_db.claim(job.id):
             with lock:
                 processes.of(job).end()
-                with changing() as ledger:
-                    if ledger.jobs.get(job.id) == job:
-                        ledger.apply(job, Interrupted())
+                with changing() as change:
+                    if change.jobs.get(job.id) == job:
+                        change.apply(job, Interrupted())
 
 
 def current(jobs: Jobs, ended_since_at: float = 0.0) -> list[Job]:

@@ -112,9 +112,9 @@ class Runner:
             traceback.print_exc()
             why = Why("setup", str(error))
         if why:
-            with records.changing() as ledger:
-                if ledger.jobs.get(chosen.id) == chosen:
-                    ledger.apply(chosen, ev.Snag(why))
+            with records.changing() as change:
+                if change.jobs.get(chosen.id) == chosen:
+                    change.apply(chosen, ev.Snag(why))
 
     def _start(self, chosen: Job) -> Why | None:
         """Returns why the job cannot be started, if that is so."""
@@ -126,11 +126,11 @@ class Runner:
         if faults := variables.login_faults(chosen, env):
             return Why("payer", ", ".join(faults))
         if lock := job_db.claim(chosen.id):
-            with lock, starter.keeper(chosen, lock, env) as keeper, records.changing() as ledger:
+            with lock, starter.keeper(chosen, lock, env) as keeper, records.changing() as change:
                 self._keepers.append(keeper)
-                job = ledger.jobs.get(chosen.id)
-                if job and not (job.queued and ledger.jobs.switches().paused):
-                    ledger.apply(job, ev.Turn(keeper.pid, chosen))
+                job = change.jobs.get(chosen.id)
+                if job and not (job.queued and change.jobs.switches().paused):
+                    change.apply(job, ev.Turn(keeper.pid, chosen))
                     self._is_busy = True
         return None
 

@@ -54,8 +54,8 @@ def open_job(job: Job, tell: Callable[[str], None]) -> int:
                 and not worktrees.tidy(tree)
             ):
                 tree = replace(tree, made=False)
-            with records.changing() as ledger:
-                ledger.apply(ledger.get(job.id), ev.Visited(tree))
+            with records.changing() as change:
+                change.apply(change.get(job.id), ev.Visited(tree))
         return code
 
 

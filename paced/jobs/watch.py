@@ -20,7 +20,7 @@ LOOK_CLOSER_S = 5.0  # a transcript is read only once it has stood still for thi
 
 
 class Watch:
-    def __init__(self, terms: launch.Terms, log: Log) -> None:
+    def __init__(self, terms: launch.Variables, log: Log) -> None:
         self._own, self._log = attended.caller(terms).terms, log
         self._reported_at = self._looked_at = self._stirred_at = time.monotonic()
         self._counted_at = self._resets_at = (

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from paced.core.jobs.record import Cause, Diff, Job, JobState, Stage
 from paced.core.jobs.turns import LIKE_FAILURES, Obstacle
+from paced.core.windows import KINDS
 from paced.words.amounts import pct
 from paced.words.text import printable
 
@@ -152,9 +153,7 @@ def notice(name: str, state: JobState, reason: str | None) -> str:
 
 
 def no_room(hold: "Hold") -> str:
-    window = {"five_hour": "the 5-hour window", "seven_day": "the week"}.get(
-        hold.window or "", "its model's week"
-    )
+    window = f"the {KINDS[hold.window].label if hold.window else 'usage'} window"
     used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
     if hold.reason == "manual":
         return "`paced hold` was run, and `paced release --all` lifts it"

@@ -117,6 +117,11 @@ def _figures(status: Status, account: AccountView, zone: str | None, width: int)
     return lines + (wrap(week_text.LINES[week.line], width) if week and week.line != "moving" else [])
 
 
+def points_heading(status: Status) -> str:
+    """A session's points are those of its plan's shortest window, since that window opened."""
+    return "~5H PTS" if any(FIVE_HOUR in each.windows for each in status.accounts) else "~WEEK PTS"
+
+
 def _sessions(
     status: Status, sessions: list[SessionView], zone: str | None, own: str | None, width: int
 ) -> list[str]:
@@ -130,8 +135,8 @@ def _sessions(
             "WHOSE",
             "PRIORITY",
             "STATE",
-            "SPENT",
-            "~POINTS" * has_points,
+            "COST",
+            points_heading(status) * has_points,
         ]
     ]
     rows += [

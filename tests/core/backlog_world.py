@@ -26,7 +26,7 @@ def cost_of(m, session_id, worked_s):
     account, session = accounts.find(m, CALLER), m.state.sessions.get(session_id)
     windows = account.windows if account and session else ()
     points = {each: rates.points(account.rates, each, session.feed.load) for each in windows}
-    return starts.Work(points, worked_s, is_held=bool(session and session.hold))
+    return starts.JobCost(points, worked_s, is_held=bool(session and session.hold))
 
 
 class BacklogWorld(World):

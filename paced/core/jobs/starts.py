@@ -31,7 +31,7 @@ LOOK_AFTER_S = 1800.0
 RETRY_AFTER_S, MOST_DOUBLINGS = 600.0, 5
 
 
-class Work(Struct, frozen=True):
+class JobCost(Struct, frozen=True):
     """What a job has cost, so far or in all."""
 
     pts: dict[WindowName, float] = {}
@@ -53,12 +53,12 @@ class Started(Struct, frozen=True):
 class Backlog(Struct, frozen=True):
     waiting: int = 1  # the jobs that wait under the caller's terms, the next one included
     started: Started | None = None  # set if the next job has run before
-    running: tuple[Work, ...] = ()
-    past: tuple[Work, ...] = ()  # jobs that are done
+    running: tuple[JobCost, ...] = ()
+    past: tuple[JobCost, ...] = ()  # jobs that are done
     model: str | None = None  # the next job's, if it names one
 
 
-class Turn(Struct, frozen=True):
+class Opening(Struct, frozen=True):
     may_start: bool
     at_once: int
     hold: Hold | None = None  # what the next job waits for, unless that is a running job
@@ -92,14 +92,14 @@ class Planner:
             None,
         )
 
-    def turn(self) -> Turn:
+    def turn(self) -> Opening:
         backlog, at_once = self._backlog, self._at_once()
         if self._m.state.hold_all:
-            return Turn(False, at_once, Hold("manual"))
+            return Opening(False, at_once, Hold("manual"))
         hold = self._own_hold() or self._lack_of_room()
         if hold and not backlog.running and self._is_worth_a_look(hold):
             hold = None
-        return Turn(not hold and len(backlog.running) < at_once and not self._is_settling(), at_once, hold)
+        return Opening(not hold and len(backlog.running) < at_once and not self._is_settling(), at_once, hold)
 
     def outlook(self, morning_at: float) -> Outlook:
         m, backlog, week = self._m, self._backlog, self._week

@@ -13,6 +13,7 @@ from paced.jobs import records
 from paced.store import job_db
 from paced.store.job_db import Jobs
 from paced.store.job_recipe import Recipe
+from paced_client import paths
 
 if TYPE_CHECKING:
     from paced.jobs.amending import Amendment
@@ -213,13 +214,16 @@ def _delete(change: records.Transaction, removed: list[Job]) -> None:
 
 
 def forget_old() -> None:
-    """Remove jobs that ended long ago, except a queued one that still needs its user."""
+    """Remove jobs that ended long ago, except those that await their user. A leap of the clock ages none."""
+    from paced.store import state_file
+
+    try:
+        stored = state_file.load(paths.state_file())
+    except (state_file.CorruptError, state_file.NewerFormatError):  # `paced doctor` reports these
+        return
+    now = (stored and stored.state.believed_at) or time.time()
     with job_db.reading() as jobs:
-        old = {
-            job.id
-            for job in jobs.ended_before(time.time() - KEPT_S)
-            if not (job.queued and job.state == "needs_you")
-        }
+        old = {job.id for job in jobs.ended_before(now - KEPT_S) if not job.awaits_user}
         old -= {each for job in (jobs.live() if old else ()) for each in job.orders.after}
     if old:
         with contextlib.suppress(JobError):  # one of them is in use, so they can wait for another day

@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from paced.core.jobs.record import Job, JobError
-from paced.jobs import records
+from paced.core.jobs.record import Diff, Job, JobError, Orders, Tree
+from paced.core.state import State
+from paced.jobs import backlog, records
+from paced.store import job_db, state_file
 from tests.harness import is_running, wait_until
 from tests.harness.lab import TOKEN
 from tests.run_command.test_jobs import read
@@ -257,6 +259,27 @@ def test_an_ended_job_is_forgotten_after_thirty_days_with_its_log(desk):
     wait_until(lambda: not desk.processes("work"), "the runner to leave")
     assert sorted(path.name for path in folder.glob("[ab]???.*")) == ["bbbb.log"]
     assert desk("show", "bbbb").stdout.startswith("bbbb")
+
+
+@pytest.mark.parametrize(("leap_days", "left"), [(0, ["ready", "recent"]), (500, ["old", "ready", "recent"])])
+def test_neither_unmerged_work_nor_a_leap_of_the_clock_is_taken_for_age(
+    tmp_path, monkeypatch, leap_days, left
+):
+    monkeypatch.setenv("PACED_HOME", str(tmp_path))
+    believed_at = time.time() - leap_days * 86400
+    (tmp_path / "state.json").write_bytes(
+        state_file.encode(state_file.Stored(state=State(believed_at=believed_at)))
+    )
+    work = Tree(repository="/gone", path="/gone", branch="b", base="a", made=True, diff=Diff(1, 1, 0, False))
+    with job_db.writing() as jobs:
+        for name, days, tree in (("old", 31, None), ("ready", 31, work), ("recent", 1, None)):
+            at = time.time() - days * 86400
+            jobs.add(
+                [(Job(id=name, state="done", changed_at=at, tree=tree, orders=Orders(folder="/")), None)]
+            )
+    backlog.forget_old()
+    with job_db.reading() as jobs:
+        assert [job.id for job in jobs.all()] == left
 
 
 def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):

@@ -17,6 +17,7 @@ from paced.core.gate import exceptions, headroom, rules, turns
 from paced.simulate.governors import Paced
 from paced.simulate.scenario import Scenario, fleets
 from paced.simulate.world import World
+from tests.sampling import usually
 
 LINE_PCT, MARGIN_PCT, PROBES_PCT, ERRANDS_PCT = 90, 1, 1, 10 / 3
 DEAD_S = 60
@@ -69,7 +70,7 @@ def breaches(seed):
     return sorted(set(found))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", usually(range(20), range(40)))
 def test_the_invariant_holds(seed):
     assert breaches(seed) == [], draw(seed).scenario
 

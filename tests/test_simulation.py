@@ -20,6 +20,7 @@ from paced.simulate.scenario import CHARGINGS, Scenario, fleets
 from paced.simulate.score import jain, score
 from paced.simulate.world import World
 from paced.store import state_file
+from tests.sampling import usually
 
 WORKLOADS = Path(__file__).parents[2] / "shared/workloads"
 MIXED = Scenario(seed=11, windows=8, agents=(1, 50), cost_pct=(0.02, 0.35))
@@ -99,6 +100,7 @@ def four_by_four(**settings):
     return replace(fleets(scenario)[0], sessions=4, agents_per_session=4)
 
 
+@pytest.mark.slow
 def test_mixed_fleets_use_their_allowance_fairly_and_stop_at_the_line():
     scenario = replace(MIXED, windows=12, cost_pct=(0.1, 0.35))
     tallies = tallies_of(scenario)
@@ -217,9 +219,7 @@ def test_each_rule_is_reached_by_the_scenario_that_is_made_for_it(rule, seed, mo
         World(fleet, Paced(fleet)).run()
 
 
-@pytest.mark.parametrize(
-    "agents", [8, 60, *(pytest.param(each, marks=pytest.mark.slow) for each in (16, 30, 45, 100, 200))]
-)
+@pytest.mark.parametrize("agents", usually([8, 60], [8, 16, 30, 45, 60, 100, 200]))
 def test_a_fleet_crosses_five_resets_with_no_stop_and_no_refusal(agents):
     (fleet,) = fleets(Scenario(windows=6, fleet_windows=6, agents=(agents, agents), start_pct=55))
     tallies = World(fleet, Paced(fleet)).run()

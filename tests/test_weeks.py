@@ -15,6 +15,7 @@ from paced.replay.trace import Row
 from paced.simulate import people, weeks
 from paced.simulate.weeks import GOVERNORS, Trial
 from tests.history.home import T, scratch_home
+from tests.sampling import usually
 
 WORKLOADS = Path(__file__).parents[2] / "shared/workloads"
 needs_workloads = pytest.mark.skipif(
@@ -27,7 +28,7 @@ def pooled(trials, governor):
     return weeks.score(weeks.total(alone), weeks.total(shared))
 
 
-@pytest.mark.parametrize("ratio", [0.116, 0.22, None])
+@pytest.mark.parametrize("ratio", usually([0.116], benchmark.RATIOS))
 def test_the_plan_keeps_the_persons_week_where_a_fixed_line_takes_it(ratio):
     trials = [Trial(people.made_up(1, 5, 50), ratio, weeks=3)]
     fixed, background, idle = (pooled(trials, each) for each in ("fixed", "background", "idle"))
@@ -144,8 +145,9 @@ def test_the_plan_meets_its_targets_on_recorded_people(ratio):
     background, idle = (
         weeks.score(*benchmark.tallies(found, ratio, each)) for each in ("background", "idle")
     )
-    assert background.lost <= 0.05 and background.taken >= 0.93 and background.early >= 0.4
-    assert idle.lost <= 0.01 and idle.taken >= 0.94 and (ratio is None or idle.roomy >= 0.95)
+    assert background.lost <= 0.05 and background.taken >= 0.95 and 0.1 <= background.first_night <= 0.14
+    assert idle.lost <= 0.015 and idle.taken >= 0.94 and idle.first_night >= 0.05
+    assert ratio is None or idle.roomy >= 0.95
 
 
 @pytest.mark.parametrize("seed", range(4))

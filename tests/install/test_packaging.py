@@ -62,6 +62,7 @@ def test_the_install_script_needs_only_python(machine, source):
     assert_does_the_main_job(machine, source)
 
 
+@pytest.mark.slow
 def test_the_install_script_upgrades_and_restarts_the_older_daemon(machine, source, uv):
     (machine.bin / "uv").symlink_to(uv)
     init = source / "paced/__init__.py"
@@ -97,6 +98,7 @@ def test_a_wheel_built_from_the_sdist_works_as_a_uv_tool(machine, source, uv):
     assert_does_the_main_job(machine, source)
 
 
+@pytest.mark.slow
 def test_a_git_url_works_with_pipx(machine, source, uv):
     source = source.rename(machine.root / "repo")
     git = [need("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]

@@ -29,6 +29,7 @@ from tests.processes.home import (
     request,
     stays_held,
 )
+from tests.sampling import usually
 
 NO_BIND = """
 import errno, sys
@@ -40,7 +41,7 @@ sys.addaudithook(refuse)
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("kills", [20, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", usually([20], [20, 200]))
 def test_kill_9_at_random_moments_under_load_loses_nothing_that_was_acknowledged(home, kills):
     rng, numbers, total = random.Random(kills), itertools.count(), 0
     home.write(home.config, "reserve_pct = 0")

@@ -99,6 +99,7 @@ def test_a_call_replays_no_more_late_in_an_outage_than_early(home, call, work, d
         wait_until(lambda: spend_rows(home) == 70, "a row of history for each request")
 
 
+@pytest.mark.slow
 def test_of_49_sessions_that_ask_for_a_pools_last_three_requests_after_9800_entries_three_go(
     home, call, work
 ):

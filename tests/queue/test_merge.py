@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import is_running, need, wait_until
+from tests.sampling import usually
 
 NOT_BOTH = "! { test -e b && test -e c; } || { echo b and c clash; false; }"
 
@@ -137,7 +138,7 @@ def killed_at(desk, call, moment):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("stride", [9, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", usually([17], [17, 1]))
 def test_killing_merge_at_any_point_leaves_the_branch_before_or_after_a_whole_merge(desk, repository, stride):
     desk.write({"mine.txt": "my edit\n"})
     outcomes = []

@@ -73,6 +73,7 @@ def test_a_dollar_budget_works_on_an_api_key_and_survives_a_resume(lab):
     assert spent_usd(lab) <= 0.5
 
 
+@pytest.mark.slow
 def test_a_budget_holds_when_the_daemon_is_killed_mid_task(lab):
     set_up(lab)
     run = lab.headless(fleet(lab, 5, 50, delay_s=0.3, **DEAR), env={"PACED_BUDGET": "$1.50"})
@@ -98,6 +99,7 @@ def test_a_share_of_a_window_is_not_used_up_by_a_neighbour(lab):
     assert 7.5 <= 0.35 * len(lab.mock.requests) <= 10.5
 
 
+@pytest.mark.slow
 def test_a_terminals_budget_is_shown_shared_by_follow_ups_and_kept_through_clear(lab):
     set_up(lab)
     prime(lab)

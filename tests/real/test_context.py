@@ -130,6 +130,7 @@ def test_levers_reach_a_slow_server_a_memory_file_and_a_skill(lab):
     assert made["applied"] and made["saves_tokens"] is None
 
 
+@pytest.mark.slow
 def test_the_audit_shows_progress_and_a_chart_on_an_older_client(lab_before_mods):
     terminal = lab_before_mods.terminal("paced", "context", "audit", "--tool", "Workflow", rows=70)
     terminal.wait_for(re.compile(r"Measuring .* \d/3"))
@@ -158,6 +159,7 @@ def test_signed_out_guesses_are_not_passed_off_as_figures(lab):
     assert "signed in" in failed.stderr
 
 
+@pytest.mark.slow
 def test_probes_never_reach_the_daemon_and_a_saving_is_priced_from_what_it_learned(lab):
     add_plugin(lab)
     lab.settings(env={"PACED_OFF": "0"})  # which overrides a process's own environment
@@ -177,6 +179,7 @@ def test_probes_never_reach_the_daemon_and_a_saving_is_priced_from_what_it_learn
     assert tried["estimate"]["window_pct"] == pytest.approx(100 * saved_usd / rates["request_usd"], rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_skill_measures_from_inside_a_session_and_costs_nothing_until_used(lab):
     add_plugin(lab)
     # Claude Code keeps an inherited token from Bash. This one stands for a stored login.

@@ -5,6 +5,7 @@ import pytest
 from tests.harness import BURST, FAST_MODE_ARGS, Refusal, shapes, wait_until
 from tests.queue.desk import Desk
 from tests.real.scenes import prime, set_up, status, wait_for_holds, work
+from tests.sampling import usually
 
 FABLE = ("--model", "claude-fable-5-2")
 
@@ -19,7 +20,7 @@ def filled_elsewhere(lab, shape, config=""):
     lab.account.five_hour.used_pct = 100
 
 
-@pytest.mark.parametrize("shape", shapes.BILLED)
+@pytest.mark.parametrize("shape", usually(["no windows"], shapes.BILLED))
 def test_credits_pay_only_for_what_was_in_flight_and_the_runs_go_on_after_the_reset(lab, shape):
     filled_elsewhere(lab, shape)
     runs = [lab.headless(work(lab, 6)) for _ in range(3)]
@@ -129,7 +130,7 @@ def test_doctor_names_a_limit_header_that_paced_does_not_know(lab):
     assert "1d-utilization" in lab.run(["paced", "doctor"], check=False).stdout
 
 
-@pytest.mark.parametrize("shape", shapes.BILLED)
+@pytest.mark.parametrize("shape", usually(["no windows"], shapes.BILLED))
 def test_jobs_wait_after_the_first_paid_request_and_the_report_says_why_and_how_much(lab, shape):
     filled_elsewhere(lab, shape)
     desk = Desk(lab)

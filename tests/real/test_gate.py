@@ -52,11 +52,13 @@ def test_a_fleet_stops_at_the_reserve_and_finishes_after_the_reset(lab):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_a_fleet_whose_first_reading_is_near_the_line_does_not_overshoot(lab):
     run_fleet(lab, 86, hold_s=15, steps=1)
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_a_fleet_stays_held_when_the_daemon_is_killed(lab):
     def kill():
         kill_daemon(lab)
@@ -145,6 +147,7 @@ def test_a_refusal_at_the_limit_is_waited_out_and_sent_again(lab):
     assert lab.mock.find(script="work", status=200)[0].at >= resets_at
 
 
+@pytest.mark.slow
 def test_a_subagent_refused_below_the_limit_is_sent_again_but_a_terminals_main_thread_is_not(lab):
     set_up(lab)
     main_is_idle = threading.Event()
@@ -181,6 +184,7 @@ def test_hold_and_release_by_hand_need_no_daemon(lab):
     assert "work finished" in run.stdout
 
 
+@pytest.mark.slow
 def test_the_ceiling_on_background_work_is_lifted_for_a_held_subagent_and_then_put_back(lab):
     ceiling = "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"
     lab.settings(
@@ -200,6 +204,7 @@ def test_the_ceiling_on_background_work_is_lifted_for_a_held_subagent_and_then_p
     assert (lab.project / "left").read_text() == "8000\n"
 
 
+@pytest.mark.slow
 def test_uninstall_lifts_a_hold(lab):
     set_up(lab)
     prime(lab, 92)

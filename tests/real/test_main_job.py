@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.harness import wait_until
 from tests.real.scenes import kill_daemon, set_up, status, work
 
@@ -18,6 +20,7 @@ def skill_text(lab, terminal):
     return wait_until(asked, "the skill's request")[0].text.rpartition("paced policy\\n")[2]
 
 
+@pytest.mark.slow
 def test_an_idle_and_a_busy_session_get_the_true_policy_with_and_without_the_daemon(lab):
     set_up(lab)
     window = lab.account.five_hour

@@ -41,6 +41,7 @@ def test_each_request_under_a_budget_has_the_meter(lab):
     assert counts == [counts[0] + step for step in range(4)]
 
 
+@pytest.mark.slow
 def test_a_subagent_that_is_refused_at_the_limit_is_sent_again_after_the_reset(lab):
     set_up(lab)
     is_full = threading.Event()
@@ -63,6 +64,7 @@ def test_another_failure_is_left_to_claude_code(lab):
     assert len(lab.mock.find(script="work")) == 1
 
 
+@pytest.mark.slow
 def test_answering_a_dialog_is_a_person(lab):
     answer_a_late_dialog(lab)
 

@@ -56,6 +56,7 @@ def test_a_claude_that_the_persons_session_waits_for_is_answered(lab, through):
     wait_until(lambda: lab.mock.find(script="inner", step=4), "the inner run's last request")
 
 
+@pytest.mark.slow
 def test_answering_a_dialog_and_typing_are_a_person(lab):
     terminal = answer_a_late_dialog(lab)
     terminal.key("x")

@@ -4,6 +4,8 @@ import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from paced.core.windows import WEEK_S
 from tests.harness import wait_until
 from tests.real.scenes import finished_agents, fleet, prime, set_up, status, wait_for_holds, work
@@ -11,6 +13,7 @@ from tests.real.scenes import finished_agents, fleet, prime, set_up, status, wai
 ZONE = "Asia/Kolkata"
 
 
+@pytest.mark.slow
 def test_work_that_the_plan_holds_says_why_and_goes_on_when_the_line_reaches_it(lab):
     set_up(lab)
     week, rises_s = (

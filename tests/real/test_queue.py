@@ -85,6 +85,7 @@ def test_a_spent_budget_needs_you_and_a_new_one_finishes_the_job(lab, desk):
 
 
 @pytest.mark.parametrize("spent", ["the pool", "its own cap"])
+@pytest.mark.slow
 def test_the_command_that_a_pooled_job_gives_renews_what_was_spent(lab, desk, spent):
     if spent == "its own cap":
         lab.run(["paced", "budget", "--pool", "night", "$5"])
@@ -151,6 +152,7 @@ def test_with_room_for_twelve_requests_one_of_two_jobs_of_nine_finishes(lab, des
     assert "2 waiting, 1 done" in lab.run(["paced", "top", "--once"]).stdout
 
 
+@pytest.mark.slow
 def test_a_job_in_a_long_hold_gives_up_its_process_and_goes_on_before_any_new_one(lab, desk):
     heard = lab.root / "heard"
     set_up(lab, f"jobs_at_once = 1\nnotify_command = 'echo $PACED_EVENT $PACED_DETAIL $PACED_JOB >> {heard}'")
@@ -291,6 +293,7 @@ def test_a_claude_that_has_answered_and_does_not_exit_is_ended_and_its_job_is_do
     assert len(lab.mock.find(script="work")) == 2 and not desk.processes("600")
 
 
+@pytest.mark.slow
 def test_a_silent_claude_is_resumed_and_one_whose_tool_is_running_is_left_alone(lab, desk):
     def step(request):
         stalls = request.step == 1 and not lab.mock.find(script="work", step=1)

@@ -110,6 +110,7 @@ def test_a_question_or_an_admission_needs_you_and_a_reply_goes_on_in_the_same_co
     assert desk.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_a_reply_makes_the_worktree_again_after_no_change_and_after_a_merge(lab, desk):
     steps = [complete("Nothing to do."), write("t.txt", "x\n"), complete(), write("u.txt", "x\n"), complete()]
     job = desk.until(add(desk, "t", steps), "done")

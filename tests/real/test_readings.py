@@ -21,6 +21,7 @@ def doctor(lab):
 
 
 @pytest.mark.parametrize("has_same_resets", [False, True])
+@pytest.mark.slow
 def test_two_logins_in_one_folder_never_hold_each_other(lab, has_same_resets):
     set_up(lab)
     other, env = lab.add_login("b")
@@ -74,6 +75,7 @@ def test_runs_whose_responses_name_no_window_go_in_parallel(lab):
     assert max(each.at for each in sent(lab)) < min(each.ended_at for each in sent(lab))
 
 
+@pytest.mark.slow
 def test_held_work_checks_and_goes_on_when_the_provider_empties_the_window(lab):
     set_up(lab)
     quick = "from paced.core.gate import checks\nchecks.EVERY_S = 2\nfrom paced.daemon import server\nserver.run()"
@@ -139,6 +141,7 @@ def test_a_refusal_for_one_models_week_ends_at_once_and_holds_only_that_model(la
     assert "Opus weekly window full" in lab.run(["paced", "history"]).stdout
 
 
+@pytest.mark.slow
 def test_a_models_week_holds_that_model_after_one_request_and_no_other(lab):
     set_up(lab)
     lab.account.fable_week.used_pct = 96

@@ -5,6 +5,8 @@ import re
 import time
 import uuid
 
+import pytest
+
 from tests.harness import Step, agent, bash, is_running, wait_until
 from tests.harness.folders import contents
 from tests.harness.lab import TOKEN
@@ -69,6 +71,7 @@ def test_five_subagents_land_under_a_budget_that_claude_codes_own_cap_overshoots
     assert 0.75 <= ours_usd <= 1.0 < theirs_usd
 
 
+@pytest.mark.slow
 def test_three_sessions_stay_within_one_pool_and_exit_75_with_the_daemon_dead(lab):
     prompt = work(lab, 50, delay_s=0.3, **DEAR)
     runs = [run(lab, ["--pool", "nightly", "--budget", "$1"], "-p", prompt) for _ in range(3)]
@@ -80,6 +83,7 @@ def test_three_sessions_stay_within_one_pool_and_exit_75_with_the_daemon_dead(la
     assert lab.daemon_pid() is None
 
 
+@pytest.mark.slow
 def test_the_users_own_hooks_settings_plugin_and_status_line_keep_working(lab):
     def hook(name):
         return {
@@ -221,6 +225,7 @@ def test_stop_lets_a_running_tool_finish_in_a_terminal(lab):
     assert done.exists()
 
 
+@pytest.mark.slow
 def test_stop_lets_a_running_tool_finish_without_the_mod(lab_before_mods):
     lab = lab_before_mods
     lab.settings(statusLine={"type": "command", "command": "true", "refreshInterval": 1})
@@ -262,6 +267,7 @@ def test_the_pause_prompt_reaches_each_agent_exactly_once(lab):
     assert re.search(r"5-hour window is at \d+%, resets", last[None].text)
 
 
+@pytest.mark.slow
 def test_a_detached_run_outlives_its_terminal_waits_out_one_reset_and_no_more(lab):
     window = lab.account.five_hour
 
@@ -294,6 +300,7 @@ def test_a_detached_run_outlives_its_terminal_waits_out_one_reset_and_no_more(la
     ]
 
 
+@pytest.mark.slow
 def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resumed_once(lab):
     folder = lab.project / "its own folder"
     folder.mkdir()
@@ -338,6 +345,7 @@ def test_at_the_reset_a_session_that_went_on_is_left_alone_and_the_other_is_resu
     wait_until(lambda: not is_running(job["pid"]), "the job to end")
 
 
+@pytest.mark.slow
 def test_a_terminal_at_the_limit_is_resumed_with_nothing_typed_into_its_menu(lab):
     lab.settings(autoContinueAtUsageLimit=False)
     terminal = in_terminal(lab, ["--priority", "foreground"]).ready()

@@ -11,8 +11,9 @@ from tests.harness import Step, bash, wait_until
 from tests.harness.lab import TOKEN
 from tests.queue.desk import Desk
 from tests.real.scenes import finished_agents, fleet, prime, sessions_in, set_up, status, wait_for_holds, work
+from tests.sampling import usually
 
-ON_EACH_TERMINAL = pytest.mark.parametrize("kind", ["pty", "tmux"])
+ON_EACH_TERMINAL = pytest.mark.parametrize("kind", usually(["pty"], ["pty", "tmux"]))
 NO_SHARE = "agents_pct = 0"
 
 
@@ -148,7 +149,7 @@ def test_the_person_is_not_kept_out_of_their_own_window_once_they_have_arrived(l
     assert wait_for_holds(lab)[0]["hold"]["window"] == "five_hour"
 
 
-@pytest.mark.parametrize("used_pct", [12, 30, 50, 70])
+@pytest.mark.parametrize("used_pct", usually([70], [12, 30, 50, 70]))
 def test_a_new_installs_queue_starts_on_the_first_night(lab, used_pct):
     set_up(lab)
     week = lab.account.seven_day
@@ -159,6 +160,7 @@ def test_a_new_installs_queue_starts_on_the_first_night(lab, used_pct):
     wait_until(lambda: lab.mock.find(script="work", step=4), "the job's last request")
 
 
+@pytest.mark.slow
 def test_a_job_that_the_share_has_parked_names_the_way_out_and_goes_on_when_more_is_allowed(lab):
     first_day(lab, "agents_pct = 4")
     desk = Desk(lab)

@@ -53,6 +53,7 @@ def assert_no_fault(lab):
     ] == []
 
 
+@pytest.mark.slow
 def test_a_held_run_stays_held_through_the_upgrade_and_its_budget_keeps_its_spend(old):
     def steps(request):
         if request.step == 4:

@@ -23,6 +23,7 @@ def meter(lab, used_pct, window="5h"):
     return terminal
 
 
+@pytest.mark.slow
 def test_a_headless_run_is_held_on_the_others_readings_and_called_unmetered(old):
     old.account.five_hour.used_pct = 92
     resets_at = old.account.five_hour.reset_in(30)
@@ -39,6 +40,7 @@ def test_a_headless_run_is_held_on_the_others_readings_and_called_unmetered(old)
 
 
 @pytest.mark.parametrize("args", [(), ("--no-session-persistence",)], ids=["transcript", "none"])
+@pytest.mark.slow
 def test_held_subagents_outlast_the_ceiling_on_background_work(old, args):
     hold = old.mock.script("work", [Step(tools=[bash("sleep 3; paced hold")]), Step(tools=[bash("true")])])
     agents = [agent(work(old, 0, "quick", delay_s=1)), agent(hold), agent(hold)]

@@ -17,10 +17,9 @@ from paced.charts import past
 from paced.cli.asking import account_option, ask_status, json_option
 from paced.core.config import ConfigError
 from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY, WindowName
-from paced.history import archive, database, export, pacer, ratio, report, totals
+from paced.history import archive, database, export, ratio, report, totals
 from paced.history.archive import Archive, PastWindow
 from paced.shapes import Status
-from paced.store import config_file, state_file
 from paced.store.lines import LimitError
 from paced.words.text import printable
 from paced_client import paths
@@ -109,7 +108,7 @@ def command(
 @contextmanager
 def open_archive(status: Status, account: str | None) -> Iterator[Archive]:
     try:
-        with archive.opened(paths.history_file(), account, status.account, _names(status)) as found:
+        with archive.opened(paths.history_file(), account, status.account, lambda: _names(status)) as found:
             yield found
     except database.HistoryError as error:
         raise _failure(error) from None
@@ -128,6 +127,8 @@ def _live_names(status: Status) -> dict[str, str]:
 
 def _names(status: Status) -> dict[str, str]:
     """`status` leaves out an account whose windows have all ended, but the state file still has its name."""
+    from paced.store import state_file
+
     names = _live_names(status)
     # `paced status` reports the cause.
     with suppress(OSError, state_file.CorruptError, state_file.NewerFormatError):
@@ -137,8 +138,9 @@ def _names(status: Status) -> dict[str, str]:
 
 
 def which_account(found: Archive) -> str:
-    others = ", ".join(found.names.get(each, each) for each in found.accounts if each != found.account)
-    own = found.names.get(found.account or "", found.account)
+    names = found.names()
+    others = ", ".join(names.get(each, each) for each in found.accounts if each != found.account)
+    own = names.get(found.account or "", found.account)
     return printable(f"This is account {own}. `--account` shows another: {others}.")
 
 
@@ -164,7 +166,8 @@ def _answer(found: Archive, facts: dict[str, object], lines: Iterable[Text], as_
         click.echo(msgspec.json.encode({"account": found.account, "accounts": found.accounts} | facts))
         return
     shown = list(lines) if found.accounts else [Text(EMPTY)]
-    shown += [Text(which_account(found), "dim")] * (len(found.accounts) > 1)
+    if len(found.accounts) > 1:
+        shown.append(Text(which_account(found), "dim"))
     Console().print(*shown, sep="\n")
 
 
@@ -239,6 +242,9 @@ def _back_at(windows: list[PastWindow], text: str, now: float) -> int:
 
 
 def _import(file: IO[bytes], now: float, as_json: bool) -> None:
+    from paced.history import pacer
+    from paced.store import config_file
+
     outcome, path, source = pacer.Outcome(), paths.history_file(), printable(str(getattr(file, "name", "-")))
     try:
         days = config_file.load().history_days

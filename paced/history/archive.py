@@ -5,7 +5,7 @@ joined here to the account that they describe, where they fill in what it did no
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -92,12 +92,14 @@ class PastHold:
     ended_at: float | None = None
 
 
+Names = Callable[[], dict[str, str]]  # of accounts, by id. They are slow to find, and seldom needed
+
+
 class Archive:
-    def __init__(
-        self, db: sqlite3.Connection, chosen: str | None, usual: str | None, names: dict[str, str]
-    ) -> None:
+    def __init__(self, db: sqlite3.Connection, chosen: str | None, usual: str | None, names: Names) -> None:
         """The account that is named, or whose id starts, with `chosen`, else `usual`, else the most recently active."""
         self._db, self.names = db, names
+        self._windows: dict[WindowName, list[PastWindow]] = {}
         by_account: dict[str, list[Part]] = {}
         columns = ", ".join(Part._fields)
         for row in db.execute(f"SELECT {columns} FROM windows ORDER BY last_at DESC"):
@@ -109,11 +111,16 @@ class Archive:
         if chosen is None:
             self.account = usual if usual in self.accounts else next(iter(self.accounts), None)
         else:
-            self.account = choose(self.accounts, names, chosen)
+            self.account = choose(self.accounts, names(), chosen)
         self._parts = by_account.get(self.account or "", [])
 
     def windows(self, name: WindowName) -> list[PastWindow]:
         """The most recently read first."""
+        if name not in self._windows:
+            self._windows[name] = self._gathered(name)
+        return self._windows[name]
+
+    def _gathered(self, name: WindowName) -> list[PastWindow]:
         found: list[PastWindow] = []
         for part in sorted((p for p in self._parts if p.name == name), key=lambda p: p.resets_at):
             if not found or not same_window(found[-1].resets_at, part.resets_at):
@@ -251,7 +258,7 @@ class Archive:
 
 @contextmanager
 def opened(
-    path: str, chosen: str | None = None, usual: str | None = None, names: dict[str, str] | None = None
+    path: str, chosen: str | None = None, usual: str | None = None, names: Names = dict
 ) -> Iterator[Archive]:
     """Raises HistoryError. With no file, the archive is empty."""
     with database.explained(path):
@@ -261,7 +268,7 @@ def opened(
         db.executescript(";".join(database.SCHEMA))
     with database.sqlite_explained(path), closing(db):
         database.upgrade(db, is_temporary=True)
-        yield Archive(db, chosen, usual, names or {})
+        yield Archive(db, chosen, usual, names)
 
 
 def _spend_in(window: PastWindow) -> str:

@@ -23,7 +23,7 @@ _UNPRINTABLE = (
 # one column; CJK punctuation, kana, Han and Hangul take two.
 _NARROW = r" -~\xa0-\xac\xae-\u02ff\u0370-\u0482\u1e00-\u1eff\u2010-\u2027\u2190-\u21ff\u2500-\u259f"
 _WIDE = r"\u3000-\u3029\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff60"
-_NEEDS_TABLES = f"[^{_NARROW}{_WIDE}]"
+_NOT_NARROW, _NEEDS_TABLES = f"[^{_NARROW}]", f"[^{_NARROW}{_WIDE}]"
 _FIRST_WIDE = "\u3000"
 
 
@@ -39,14 +39,16 @@ def inert(line: str) -> str:
 
 
 def _without_controls(text: str) -> str:
-    if text.isascii() and text.isprintable():
+    if text.isprintable():  # every character that is taken out below fails this
         return text
     return re.sub(_UNPRINTABLE, "", re.sub(_ESCAPE_SEQUENCE, "", text))
 
 
 def display_width(text: str) -> int:
     """The columns that printable text takes."""
-    return len(text) if text.isascii() else sum(width for _, width in _graphemes(text))
+    if text.isascii() or not re.search(_NOT_NARROW, text):
+        return len(text)
+    return sum(width for _, width in _graphemes(text))
 
 
 def shorten(text: str, columns: int) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from paced.words.text import display_width, inert, printable, shorten
 
@@ -56,18 +57,22 @@ def quote(text: str, width: int, indent: str) -> list[str]:
 
 
 def _filled(words: Iterable[list[str]], room: int) -> list[str]:
-    lines = [""]
-    for piece in (each for pieces in words for each in pieces):
-        if lines[-1] and display_width(f"{lines[-1]} {piece}") > room:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {piece}".lstrip()
-    return lines
+    lines: list[list[str]] = [[]]
+    used = -1  # the first piece of a line has no space before it
+    for piece in filter(None, chain.from_iterable(words)):
+        needed = 1 + display_width(piece)
+        if lines[-1] and used + needed > room:
+            lines.append([])
+            used = -1
+        lines[-1].append(piece)
+        used += needed
+    return [" ".join(line) for line in lines]
 
 
 def _split(word: str, room: int) -> list[str]:
     """A word that is longer than a line, as a sentence of Chinese is, in pieces."""
     pieces = []
-    while display_width(word[: 4 * room]) > room:
+    while 2 * len(word) > room and display_width(word[: 4 * room]) > room:
         pieces.append(shorten(word[: 4 * room], room)[:-1] or word[0])
         word = word[len(pieces[-1]) :]
     return [*pieces, word]

@@ -1,4 +1,4 @@
-"""What a release stored opens whole. Version 0.1.0 wrote the samples of format 1, and 0.2.0 those of format 2."""
+"""What a release stored opens whole. Versions 0.1.0, 0.2.0 and 0.3.0 wrote the samples of formats 1, 2 and 3."""
 
 import functools
 import json
@@ -154,8 +154,16 @@ def test_every_field_of_format_2_survives_opening_and_saving():
     assert all("probe" in each.excused for each in stored.state.flying.values())
 
 
-def test_every_event_of_a_format_2_inbox_survives_opening_and_saving(tmp_path):
-    sample, folder = Path(shutil.copy(SAMPLES / "inbox-2-every-field.jsonl", tmp_path)), tmp_path / "inbox"
+def test_every_field_of_format_3_survives_opening_and_saving():
+    old = json.loads((SAMPLES / "state-3-every-field.json").read_text())
+    new = json.loads(state_file.encode(opened("state-3-every-field.json")))
+    assert leaves(old).items() <= leaves(new).items()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_every_event_of_a_later_inbox_survives_opening_and_saving(tmp_path, version):
+    sample = Path(shutil.copy(SAMPLES / f"inbox-{version}-every-field.jsonl", tmp_path))
+    folder = tmp_path / "inbox"
     events = [each.event for each in inbox.read_loose(str(tmp_path)).entries]
     inbox.add(str(folder), inbox.Loose([], []), events, 0.0)
     old, new = (map(json.loads, each.read_text().splitlines()) for each in (sample, *folder.iterdir()))

@@ -165,3 +165,11 @@ def test_a_history_of_the_first_version_can_be_read(home):
     ]
     home.push(T, "new", 5, 0.0)
     assert len(home.save().json("history")["accounts"]) == 2
+
+
+def test_a_history_of_the_second_version_can_be_read(home):
+    with closing(sqlite3.connect(home.db)) as db:
+        db.executescript(SAMPLE.with_name("history-2.sql").read_text())
+    window = home.json("history")["window"]
+    found = [(each["id"], each["estimated_pct"], each["spent_usd"]) for each in window["sessions"]]
+    assert found == [("a", 6, 3), ("b", 2, 1)]

@@ -6,9 +6,12 @@ import platform
 import sys
 
 NAMES = ("client", "commands", "release", "outage", "gate", "load", "idle", "history", "queue", "branches")
+ONLY_IF_NAMED = ("night",)
 
-if unknown := set(sys.argv[1:]) - set(NAMES):
-    sys.exit(f"There is no benchmark named {unknown.pop()!r}. Choose from: {', '.join(NAMES)}")
+if unknown := set(sys.argv[1:]) - {*NAMES, *ONLY_IF_NAMED}:
+    sys.exit(
+        f"There is no benchmark named {unknown.pop()!r}. Choose from: {', '.join(NAMES + ONLY_IF_NAMED)}"
+    )
 print(
     f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"
 )

@@ -1,6 +1,15 @@
 """Drives the real Claude Code against a scripted API. docs/testing.md is the guide."""
 
-from tests.harness.account import BURST, LONG_CONTEXT, THROTTLED, USAGE_LIMIT, Account, Refusal, Window
+from tests.harness.account import (
+    BURST,
+    LONG_CONTEXT,
+    OVERLOADED,
+    THROTTLED,
+    USAGE_LIMIT,
+    Account,
+    Refusal,
+    Window,
+)
 from tests.harness.host import DESKTOP, SDK_APP, VS_CODE, Host
 from tests.harness.lab import API_KEY_ENV, FAST_MODE_ARGS, Lab
 from tests.harness.mock import Mock, Request
@@ -16,6 +25,7 @@ __all__ = [
     "DESKTOP",
     "FAST_MODE_ARGS",
     "LONG_CONTEXT",
+    "OVERLOADED",
     "SDK_APP",
     "THROTTLED",
     "USAGE_LIMIT",

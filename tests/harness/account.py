@@ -28,6 +28,7 @@ LONG_CONTEXT = Refusal("Usage credits are required for long context requests.", 
 BURST = Refusal(
     "The mock is taking too many requests.", limit_headers=False, headers={"x-should-retry": "true"}
 )
+OVERLOADED = Refusal("Overloaded", limit_headers=False, status=529, kind="overloaded_error")
 NO_CREDITS = Refusal("The mock is out of usage credits.", limit_headers=True)
 FAST_MODE = Refusal("Usage credits are required for fast mode.", limit_headers=True)
 
@@ -142,7 +143,7 @@ class Account:
 
     def burn_by_tokens(self, five_hour_pct):
         """Burn by tokens alone: this much for a default Step of the default model on a main thread."""
-        per_mtok = five_hour_pct / self._mtok(prices.DEFAULT_MODEL, Step(cache_ttl="1h"))
+        per_mtok = five_hour_pct / self._mtok(prices.DEFAULT_MODEL, Step(cache_ttl="1h").tokens)
         for window in (self.five_hour, *self.windows):
             window.burn_pct = window.burn_pct_per_usd = 0.0
         self.five_hour.burn_pct_per_mtok = per_mtok
@@ -178,12 +179,16 @@ class Account:
             return Charge(None, self._headers(windows, full), USAGE_LIMIT)
         before = self._headers(windows, None)
         for window in windows:
-            window.burn(0 if request.is_check else 1, cost_usd, self._mtok(request.model, step))
+            window.burn(0 if request.is_check else 1, cost_usd, self._mtok(request.model, step.tokens))
         return Charge("plan", before if self.late_headers else self._headers(windows, None))
 
-    def _mtok(self, model, step):
+    def five_hour_pts(self, request):
+        """What a served request's tokens come to, whoever paid."""
+        return self.five_hour.burn_pct_per_mtok * self._mtok(request.model, request.tokens)
+
+    def _mtok(self, model, tokens):
         weight = next((weight for name, weight in self.model_weights.items() if name in model), 1)
-        return weight * sum(self.token_weights[kind] * count for kind, count in step.tokens.items()) / 1e6
+        return weight * sum(self.token_weights[kind] * count for kind, count in tokens.items()) / 1e6
 
     def _grace(self, full):
         """Claude Code acts on the utilization. What the service puts in the status is not known."""

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.harness import Refusal, Step, bash, releases, wait_until
+from tests.harness import OVERLOADED, Step, bash, releases, wait_until
 from tests.harness.processes import kill
 from tests.queue.desk import Desk
 from tests.real.scenes import kill_daemon, work
@@ -108,9 +108,6 @@ def test_six_jobs_cross_logouts_and_restarts_under_systemd(lab, guest):
     wait_until(lambda: all(map(backlog.has_finished, NAMES)), "the last jobs", 300)
     guest.run("paced queue wait")
     backlog.check(json.loads(guest.run("paced report --json").stdout), guest.home / "project")
-
-
-OVERLOADED = Refusal("Overloaded", False, 529, "overloaded_error")
 
 
 def everything(lab):

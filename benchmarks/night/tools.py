@@ -1,0 +1,157 @@
+"""What the person types for each tool: in the evening, and in the morning. Also what starts it after a restart."""
+
+import re
+import shlex
+import shutil
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.night import clock, tasks
+from benchmarks.night.tasks import PROJECTS, TASKS, VERIFY
+from tests.harness import wait_until
+from tests.real.scenes import set_up
+
+AT_ONCE, ALLOWED_PCT = 2, 30
+COLUMNS, TIMEOUT_S = 80, 300
+
+
+class Tool:
+    def __init__(self, desk):
+        self.desk, self.lab = desk, desk.lab
+        self.typed, self.transcript = Counter(), []
+
+    def type(self, purpose, line, project=None):
+        """Run a line as the person, count it, and return what it printed."""
+        folder = project.folder(self.lab) if project else self.lab.home
+        options = {"cwd": folder, "env": {"COLUMNS": COLUMNS}, "check": False, "timeout_s": TIMEOUT_S}
+        return self.note(purpose, line, self.desk.sh(f"exec 2>&1; {line}", **options).stdout, project)
+
+    def note(self, purpose, line, output, project=None):
+        self.typed[purpose] += 1
+        self.transcript.append(f"{f'~/code/{project.name}' if project else '~'} $ {line}\n{output}")
+        return output
+
+
+class Paced(Tool):
+    def install(self, morning_at):
+        hours = "-".join(time.strftime("%H:%M", time.gmtime(morning_at + each)) for each in (0, 9 * 3600))
+        set_up(self.lab, f'jobs_at_once = {AT_ONCE}\nwork_hours = "{hours}"\n')
+        self.boot()
+
+    def boot(self):
+        """As the service manager does."""
+        self.lab.start(["paced", "serve"])
+        self.lab.start(["paced", "queue", "work", "--until-empty"])
+
+    def queue(self):
+        self.type("queue", f"paced allow {ALLOWED_PCT}")
+        for project in PROJECTS.values():
+            items = (task.prompt.replace("\n", "\n  ") for task in tasks.of(project))
+            self.desk.write({"tasks.md": "".join(f"- {each}\n" for each in items)}, project.folder(self.lab))
+            line = f"paced queue add --from tasks.md --verify '{VERIFY}' --timeout {clock.seconds(4)}"
+            self.type("queue", line, project)
+        with self.desk.stored() as jobs:  # no option shortens the hold after which a job gives up its process
+            for job in jobs.live():
+                job.orders.terms["PACED_MAX_WAIT"] = clock.seconds(0.25)
+                jobs.save(job)
+
+    def _jobs(self):
+        by_title = {task.title: task for task in TASKS}
+        return {by_title[job["name"]]: job for job in self.desk("--json", "--all").json()["jobs"]}
+
+    def pending(self):
+        return {task for task, job in self._jobs().items() if job["state"] in ("waiting", "running", "held")}
+
+    def look(self):
+        return self.type("look", "paced report")
+
+    def merge(self, purpose):
+        if "Sent back" in self.type(purpose, "paced queue merge --done"):
+            self._wait_and_merge(purpose)
+
+    def _wait_and_merge(self, purpose):
+        self.type(purpose, "paced queue wait --timeout 90")
+        self.type(purpose, "paced queue merge --done")
+
+    def answer(self, asked):
+        terminal = self.lab.terminal("paced", "review", columns=COLUMNS, rows=200, cwd=self.lab.home)
+        for seen in range(len(TASKS)):
+            wait_until(lambda seen=seen: terminal.screen().count("[q]uit") > seen or terminal.returncode == 0)
+            if terminal.returncode == 0:
+                break
+            card = terminal.screen().split("[q]uit")[seen]
+            task = next((each for each in asked if each.question in card), None)
+            terminal.type("r" if task else "s")
+            if task:
+                terminal.wait_for(re.compile(r"Reply:\Z"))
+                terminal.type(task.answer)
+        self.note("answer", "paced review", terminal.screen().partition("Pane is dead")[0].rstrip() + "\n")
+        self._wait_and_merge("answer")
+
+
+class Pueue(Tool):
+    script = "short.sh"
+    # It tests each merge, and takes back one that conflicts or fails.
+    MERGE = (
+        "for b in $(git branch --no-merged main --format='%(refname:short)'); do "
+        f"git merge -q --no-edit $b && {VERIFY} || git reset -q --hard ORIG_HEAD; done"
+    )
+
+    def install(self, morning_at):
+        for name in ("pueue", "pueued"):
+            (self.lab.bin / name).symlink_to(shutil.which(name))
+        shutil.copy(Path(__file__).with_name(self.script), self.lab.bin / "task")
+        hours = {"TASK_S": 2, "TESTS_S": 0.5, "PAUSE_S": 0.25}
+        self.lab.env |= {name: clock.seconds(each) for name, each in hours.items()}
+        self.boot()
+
+    def boot(self):
+        """pueue pauses a queue that it finds after a crash."""
+        self.lab.start(["pueued"])
+        wait_until(lambda: self.lab.run(["pueue", "start"], check=False).returncode == 0, "pueued")
+
+    def queue(self):
+        self.type("queue", f"pueue parallel {AT_ONCE}")
+        for project in PROJECTS.values():
+            words = "".join(f"{task.name}\0{task.prompt}\0" for task in tasks.of(project))
+            self.desk.write({"tasks.txt": words}, project.folder(self.lab))
+            self.type("queue", "xargs -0 -n 2 pueue add --escape task < tasks.txt", project)
+
+    def _entries(self):
+        by_name = {task.name: task for task in TASKS}
+        entries = self.lab.run(["pueue", "status", "--json"]).json()["tasks"].values()
+        return {by_name[each["command"].split()[1]]: each for each in entries}
+
+    def pending(self):
+        return {task for task, entry in self._entries().items() if "Done" not in entry["status"]}
+
+    def look(self):
+        return self.type("look", "pueue log")
+
+    def merge(self, purpose, projects=None):
+        for project in projects or PROJECTS.values():
+            if "CONFLICT" in self.type(purpose, self.MERGE, project):
+                left = self.desk.git("branch", "--no-merged", "main", cwd=project.folder(self.lab))
+                for task in (each for each in tasks.of(project) if f"night/{each.name}" in left.split()):
+                    self.type(purpose, f"git -C ~/trees/{task.name} merge main", project)
+                    self._again(purpose, task, "Resolve the conflicts.")
+                self.type(purpose, self.MERGE, project)
+
+    def _again(self, purpose, task, text):
+        self.type(purpose, shlex.join(["task", task.name, f"{task.prompt} {text}"]), task.project)
+
+    def answer(self, asked):
+        for task in asked:
+            self._again("answer", task, task.answer)
+            self.merge("answer", [task.project])
+
+
+class CarefulPueue(Pueue):
+    script = "careful.sh"
+
+    def boot(self):
+        super().boot()
+        killed = [str(each["id"]) for each in self._entries().values() if "Killed" in str(each["status"])]
+        if killed:
+            self.lab.run(["pueue", "restart", "--in-place", *killed])

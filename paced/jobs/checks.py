@@ -1,11 +1,13 @@
 """Runs a job's set-up and verify commands, in its own folder or on a merge that is being tried."""
 
+import math
 import os
 
 from paced.core.jobs.record import Orders, Tree, Why
 from paced.jobs import changes, worktrees
-from paced.jobs.command import Commands
+from paced.jobs.command import Commands, OverdueError
 from paced.jobs.git import Git
+from paced.words import jobs as job_text
 
 OUTPUT_LINES, OUTPUT_CHARS, LINE_CHARS = 100, 8000, 500
 
@@ -29,29 +31,42 @@ class Checks:
                     notes.is_set_up = True
         return None
 
-    def verify(self, line: str, with_hook: bool = True) -> Why | None:
-        """The project's pre-commit hook comes first, since paced's own commit runs no hook."""
+    def verify(self, line: str, limit_s: float = math.inf, with_hook: bool = True) -> Why | None:
+        """The project's pre-commit hook comes first, since paced's own commit runs no hook. Each has `limit_s`."""
         hook = f"{worktrees.hooks_folder(self._tree)}/pre-commit" if self._tree and with_hook else ""
         with changes.aside(self._git):
-            if self._git and os.access(hook, os.X_OK) and self._hook(hook, self._git):
-                return Why("unverified", "the pre-commit hook", self._output())
-            return Why("unverified", None, self._output()) if self._shell("Verifying", line) else None
+            what: str | None = "the pre-commit hook"
+            try:
+                if self._git and os.access(hook, os.X_OK) and self._hook(hook, self._git, limit_s):
+                    return Why("unverified", what, self._output())
+                what = None
+                return (
+                    Why("unverified", what, self._output())
+                    if self._shell("Verifying", line, limit_s)
+                    else None
+                )
+            except OverdueError:
+                output, hung = self._output(), job_text.hung(limit_s)
+                self._commands.log.say(hung)
+                return Why("unverified", what, f"{output}\n({hung})".lstrip("\n"))
 
-    def _hook(self, hook: str, git: Git) -> int:
+    def _hook(self, hook: str, git: Git, limit_s: float) -> int:
         # A hook that reformats files fails the first time, and passes once they have been staged again.
         for _ in range(2):
             changes.stage(git)
             self._commands.log.say("Running the pre-commit hook.")
-            code = self._commands.run(["/bin/sh", "-c", '"$0"', hook], self._environment(), git.folder)
+            code = self._commands.run(
+                ["/bin/sh", "-c", '"$0"', hook], self._environment(), git.folder, limit_s=limit_s
+            )
             if not code or git.ask("diff-files", "--quiet") is not None:
                 break
         return code
 
-    def _shell(self, doing: str, line: str) -> int:
+    def _shell(self, doing: str, line: str, limit_s: float = math.inf) -> int:
         self._commands.log.say(f"{doing}: {line}")
         # People write these lines at a bash or zsh prompt, and Debian's sh has no `source`.
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-        code = self._commands.run([shell, "-c", line], self._environment(), self._folder)
+        code = self._commands.run([shell, "-c", line], self._environment(), self._folder, limit_s=limit_s)
         if code:
             self._commands.log.say(f"That exited with {code}.")
         return code

@@ -1,6 +1,7 @@
 """Runs one command for a job: in a session of its own, with no terminal, and with its output in the job's log."""
 
 import contextlib
+import math
 import os
 import select
 import subprocess
@@ -17,14 +18,26 @@ FOLLOW_EVERY_S = 1.0
 GRACE_S = 2.0  # for what a command leaves running, such as the far end of a pipe, to end by itself
 
 
+class OverdueError(Exception):
+    """A command was ended because its time was up."""
+
+
 class Commands:
     def __init__(self, family: Family, log: Log, tick: Callable[[], None]) -> None:
         """`tick` is called while a command runs. If it raises, the command is ended."""
         self.family, self.log, self._tick = family, log, tick
 
-    def run(self, argv: list[str], env: dict[str, str], folder: str, stdin: IO[bytes] | None = None) -> int:
+    def run(
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        folder: str,
+        stdin: IO[bytes] | None = None,
+        limit_s: float = math.inf,
+    ) -> int:
         """The exit code, or minus the signal that ended it. No process of the command is left afterwards."""
         self.log.begin()
+        give_up_at = time.monotonic() + limit_s
         process = subprocess.Popen(
             argv,
             env=env | {variables.OWNER: self.family.mark, "PWD": folder},
@@ -60,6 +73,8 @@ class Commands:
                         self.family.follow(process.pid)
                         self.log.flush()
                     self._tick()
+                    if time.monotonic() >= give_up_at:
+                        raise OverdueError
                     pump(TICK_S)
                 grace_s = GRACE_S
             finally:

@@ -118,10 +118,15 @@ class Keeper:
             case ev.Await():
                 return conversation.wait(job, self._log, self._check)
             case ev.Prepare():
-                passed_before, conflicts = self._place.prepare(job)
+                before, conflicts = self._place.prepare(job)
                 found = conversation.standing(job, self._arguments) if self._arguments else ev.Prepared()
                 found = conversation.with_past_spend(job, found)
-                return msgspec.structs.replace(found, passed_before=passed_before, conflicts=tuple(conflicts))
+                return msgspec.structs.replace(
+                    found,
+                    passed_before=before.passed_before,
+                    passed_in_s=before.passed_in_s,
+                    conflicts=tuple(conflicts),
+                )
             case ev.Work():
                 return self._judge(self._work(order))
             case ev.Judge():

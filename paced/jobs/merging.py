@@ -115,7 +115,11 @@ class Merger:
     def _checks_for(self, job: Job, tree: Tree) -> dict[tuple[str, str], Job]:
         """Its own, and those of the jobs that have just landed, which it must not break."""
         if self._verify is not None:
-            job = replace(job, orders=replace(job.orders, verify=self._verify))
+            job = replace(
+                job,
+                orders=replace(job.orders, verify=self._verify),
+                result=replace(job.result, passed_in_s=None),
+            )
         own = {(tree.inside, job.orders.verify): job} if job.orders.verify else {}
         return self._landed.get((tree.repository, tree.target or ""), {}) | own
 
@@ -166,7 +170,7 @@ class Merger:
             git,
         )
         return checks.set_up(checked_as.orders) or checks.verify(
-            checked_as.orders.verify or "", with_hook=False
+            checked_as.orders.verify or "", checked_as.verify_limit_s, with_hook=False
         )
 
     def _failed(self, job: Job, checked_as: Job, tree: Tree, tip: str, failure: Why) -> Outcome:

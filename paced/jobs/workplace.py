@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from paced.claude.arguments import Arguments
 from paced.core.jobs import events as ev
 from paced.core.jobs import turns
-from paced.core.jobs.record import Job, JobError, Tree, Why
+from paced.core.jobs.record import Job, JobError, Result, Tree, Why
 from paced.jobs import changes, records, worktrees
 from paced.jobs.checks import Checks
 from paced.jobs.command import Commands
@@ -35,8 +35,8 @@ class Workplace:
         self._git: Git | None = None
         self._failed_with: str | None = None  # the worktree's files when it last failed to verify
 
-    def prepare(self, job: Job) -> tuple[bool | None, list[str]]:
-        """Returns whether the verify command passes before any work, if that is news, and the files in conflict."""
+    def prepare(self, job: Job) -> tuple[Result, list[str]]:
+        """Returns how the verify command fares before any work, if that is news, and the files in conflict."""
         _look_into(self.tree.repository if self.tree else self.folder)
         is_untouched, conflicts = not (job.talk.begun or job.result.is_worked), []
         if self.tree:
@@ -49,7 +49,7 @@ class Workplace:
         elif job.orders.setup and self._git and not (conflicts or changes.notes(self._git).is_set_up):
             self._commands.log.say(job_text.SETUP_SKIPPED)
         is_first = job.result.passed_before is None and (is_untouched or not job.talk.begun)
-        return self._baseline(job) if job.orders.verify and is_first else None, conflicts
+        return self._baseline(job) if job.orders.verify and is_first else Result(), conflicts
 
     def _open(self, job: Job, tree: Tree) -> Git:
         is_trusted = bool(job.orders.verify)
@@ -77,14 +77,16 @@ class Workplace:
             found = jobs.all(time.time() - turns.BASELINE_LASTS_S)
         return turns.peers(replace(job, tree=self.tree), found, time.time())
 
-    def _baseline(self, job: Job) -> bool:
+    def _baseline(self, job: Job) -> Result:
         """Jobs that start from the same commit share one answer."""
-        known = [each.result.passed_before for each in self._peers(job) if self.tree and each.tree]
-        passes = next((each for each in known if each is not None), None)
-        if passes is None:
-            self._commands.log.say(job_text.BASELINE)
-            passes = self._checks().verify(job.orders.verify or "") is None
-        return passes
+        for peer in self._peers(job):
+            if self.tree and peer.tree and peer.result.passed_before is not None:
+                return peer.result
+        self._commands.log.say(job_text.BASELINE)
+        began_at = time.monotonic()
+        if self._checks().verify(job.orders.verify or ""):
+            return Result(passed_before=False)
+        return Result(passed_before=True, passed_in_s=time.monotonic() - began_at)
 
     def hand_to_the_model(self, env: dict[str, str]) -> dict[str, str]:
         """Returns the environment for the job's own command."""
@@ -106,7 +108,7 @@ class Workplace:
         failure = (
             Why("unverified", "its set-up command", failure.text)
             if failure
-            else self._checks().verify(job.orders.verify)
+            else self._checks().verify(job.orders.verify, job.verify_limit_s)
         )
         if failure is None or job.result.passed_before is not False:
             return ev.Verified(failure)

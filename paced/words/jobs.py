@@ -10,7 +10,7 @@ from msgspec import Struct
 from paced.core.jobs.record import Cause, Diff, Job, JobState, Stage
 from paced.core.jobs.turns import LIKE_FAILURES, Obstacle
 from paced.core.windows import KINDS
-from paced.words.amounts import pct
+from paced.words.amounts import pct, span
 from paced.words.text import printable
 
 if TYPE_CHECKING:  # a listing must not wait for the core to load
@@ -284,6 +284,10 @@ def length(seconds: float) -> str:
     """As it could be typed: `90s`, `30m`, `4h` or `1d`."""
     size_s, unit = next(each for each in _UNITS if seconds % each[0] == 0 or each[0] == 1)
     return f"{seconds / size_s:g}{unit}"
+
+
+def hung(limit_s: float) -> str:
+    return f"It seemed to hang, so it was ended after {span(limit_s)}. It took far less before the job began."
 
 
 def which(new: Sequence[JobView]) -> str:

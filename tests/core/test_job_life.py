@@ -1,6 +1,7 @@
 """The machine of a job's life, and the choice of whose turn it is."""
 
 import copy
+import math
 
 import pytest
 from msgspec.structs import replace
@@ -181,6 +182,18 @@ def test_a_job_that_waits_keeps_back_none_whose_priority_model_account_or_folder
     lanes = turns.lanes(found, [], NOW)
     assert [[each.id for each in lane.jobs] for lane in lanes] == [["parked", "alike"], ["other"]]
     assert [len(turns.backlog(lane, lanes, found, [], NOW)["running"]) for lane in lanes] == [1, 0]
+
+
+@pytest.mark.parametrize(("passed_in_s", "limit_s"), [(2.0, 1800), (600.0, 6000), (None, math.inf)])
+def test_verifying_is_taken_to_hang_only_when_it_takes_far_longer_than_it_did_before(passed_in_s, limit_s):
+    prepared = ev.Prepared(passed_before=passed_in_s is not None, passed_in_s=passed_in_s)
+    found = life.step(job("one", "running", "prepare"), prepared, NOW)[0]
+    assert found.verify_limit_s == limit_s
+
+    found.state, found.stage = "needs_you", None
+    for verify, limit_s_then in ((found.orders.verify, limit_s), ("another command", math.inf)):
+        retry = ev.Retry(replace(found.orders, verify=verify), found.tree)
+        assert life.step(found, retry, NOW)[0].verify_limit_s == limit_s_then
 
 
 def test_only_failures_that_the_next_job_would_share_pause_the_queue():

@@ -55,6 +55,14 @@ def test_a_job_must_not_break_the_check_of_one_that_has_just_landed(desk, reposi
     assert "c" not in on(desk)
 
 
+def test_a_branch_that_hangs_with_what_has_landed_is_left_out_like_one_that_fails(desk, repository):
+    verify = "! { test -e b && test -e c; } || sleep 600"
+    ids = [desk.script(f"touch {name}", "--worktree", "--verify", verify, "--timeout", "32") for name in "bc"]
+    assert desk.wait() == 0
+    assert "It seemed to hang" in desk("merge", *ids, check=False).stdout
+    assert on(desk) == ["a.txt", "b", "mine.txt"] and not desk.processes("600")
+
+
 def test_a_script_that_conflicts_is_run_again_on_the_new_tip_by_its_command(desk, repository):
     _, second = done(desk, "echo two >> a.txt", "echo three >> a.txt")
     assert "a.txt" in desk("merge", "--done", check=False).stdout

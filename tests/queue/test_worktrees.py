@@ -1,5 +1,6 @@
 """Worktrees, verifying and commits, with real git. A script or the stand-in for `claude` does the work."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -246,6 +247,20 @@ def test_a_verify_command_that_fails_on_the_untouched_tree_is_said_once_and_burn
     desk.sh(next(line for line in shown.splitlines() if "queue retry" in line))
     assert desk.wait() == 0
     assert [desk("logs", job["id"]).stdout.count('{"argv"') for job in jobs] == [1] * 3
+
+
+@pytest.mark.parametrize("where", ["check", ".git/hooks/pre-commit"])
+def test_a_check_that_hangs_on_a_jobs_work_is_ended_and_fails_long_before_the_time_limit(
+    desk, repository, where
+):
+    desk.commit(
+        {"check": "#!/bin/sh\n"} | {where: "#!/bin/sh\n! test -e loop || { echo begun; sleep 600; }\n"}
+    )
+    job = desk.until(
+        desk.script("touch loop", "--worktree", "--verify", "./check", "--timeout", "32"), "needs_you"
+    )
+    assert job["cause"] == "unverified" and re.match(r"(?s)begun\n.*It seemed to hang", job["output"])
+    assert ("pre-commit hook" in job["why"]) == (where != "check") and not desk.processes("600")
 
 
 def test_the_pre_commit_hook_is_part_of_verifying_and_may_reformat(desk, repository):

@@ -57,6 +57,7 @@ class Prepared(Struct, frozen=True):
     joins: bool = False  # that conversation was there before the job
     spent_before: Spend | None = None  # and had spent this much
     passed_before: bool | None = None
+    passed_in_s: float | None = None
     conflicts: tuple[str, ...] = ()  # the files in which merging the target left conflicts
 
 

@@ -157,7 +157,7 @@ def _due(job: Job, event: ev.Due, now: float) -> Effects:
 def _prepared(job: Job, event: ev.Prepared, now: float) -> Effects:
     talk, before = job.talk, job.why
     if event.passed_before is not None:
-        job.result.passed_before = event.passed_before
+        job.result.passed_before, job.result.passed_in_s = event.passed_before, event.passed_in_s
     if event.conflicts and not (talk.message and talk.message.kind == "reply"):
         talk.message = Message("conflict", "\n".join(event.conflicts))
     if job.result.is_worked:
@@ -414,7 +414,7 @@ def _retry(job: Job, event: ev.Retry, now: float) -> Effects:
         rest = f" To go on: claude --resume {job.talk.session}" if job.talk.session else ""
         raise RefusedError(f"Job {job.id} came from `paced run`, so its command was not stored.{rest}")
     if (before.setup, before.verify) != (job.orders.setup, job.orders.verify):
-        job.result.passed_before = None
+        job.result.passed_before = job.result.passed_in_s = None
     if starts_over:
         job.talk = Talk(sessions=job.talk.sessions)
     if event.reply is not None:
@@ -432,7 +432,10 @@ def _send_on(job: Job, now: float, is_worked: bool) -> Effects:
         job.tree = replace(job.tree, made=False, head=None, diff=None, is_behind=False)
     passed_before = None if job.result.fate else job.result.passed_before
     job.result = Result(
-        last_message=job.result.last_message, is_worked=is_worked, passed_before=passed_before
+        last_message=job.result.last_message,
+        is_worked=is_worked,
+        passed_before=passed_before,
+        passed_in_s=job.result.passed_in_s,
     )
     job.counts = Counts(timed_from_s=job.cost.worked_s, resumes=job.counts.resumes)
     job.talk.begun, job.talk.asked_at = job.talk.begun and job.orders.is_claude, 0.0

@@ -3,6 +3,7 @@
 Only `life.step` changes a job once it has been added.
 """
 
+import math
 from typing import Literal
 
 from msgspec import Struct, field
@@ -42,6 +43,8 @@ Cause = Literal[
 
 TIMEOUT_S = 4 * 3600.0
 SILENCE_S = 1800.0
+# Verifying is taken to hang once it has had this part of the job's time limit, and this many times its usual time.
+HANG_PART, HANG_TIMES = 1 / 8, 10
 EXIT_STOPPED = 75  # EX_TEMPFAIL
 
 
@@ -157,6 +160,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     denied: list[str] = []  # the tools that it had to do without
     is_worked: bool = False  # its command has ended well, so only verifying and committing are left
     passed_before: bool | None = None  # whether its verify command passed before it changed anything
+    passed_in_s: float | None = None  # and how long that took, if it did
     verified: bool | None = None
     fate: Literal["merged", "discarded"] | None = None
 
@@ -194,6 +198,12 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     def can_change_keeper(self) -> bool:
         """Whether what is stored is enough to go on with. The prompt of a job from `paced run` never is."""
         return self.queued or (self.orders.is_stored and self.talk.begun)
+
+    @property
+    def verify_limit_s(self) -> float:
+        """With no pass to go by, only the job's own time limit bounds verifying."""
+        usual_s = self.result.passed_in_s
+        return math.inf if usual_s is None else max(HANG_PART * self.orders.timeout_s, HANG_TIMES * usual_s)
 
     @property
     def has_work_to_merge(self) -> bool:

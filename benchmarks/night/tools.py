@@ -1,5 +1,7 @@
 """What the person types for each tool: in the evening, and in the morning. Also what starts it after a restart."""
 
+import functools
+import itertools
 import re
 import shlex
 import shutil
@@ -13,7 +15,7 @@ from tests.harness import wait_until
 from tests.real.scenes import set_up
 
 AT_ONCE, ALLOWED_PCT = 2, 30
-COLUMNS, TIMEOUT_S = 80, 300
+COLUMNS, ROWS, TIMEOUT_S = 80, 50, 300
 
 
 class Tool:
@@ -64,30 +66,48 @@ class Paced(Tool):
         return {task for task, job in self._jobs().items() if job["state"] in ("waiting", "running", "held")}
 
     def look(self):
-        return self.type("look", "paced report")
+        terminal = self._terminal("paced", "report")
+        terminal.wait()
+        return self._note_screen("look", terminal)
 
     def merge(self, purpose):
-        if "Sent back" in self.type(purpose, "paced queue merge --done"):
-            self._wait_and_merge(purpose)
-
-    def _wait_and_merge(self, purpose):
-        self.type(purpose, "paced queue wait --timeout 90")
-        self.type(purpose, "paced queue merge --done")
+        output = self.type(purpose, "paced queue merge --done")
+        self._finish(purpose, re.findall(r"Sent back (\w+)", output), output)
 
     def answer(self, asked):
-        terminal = self.lab.terminal("paced", "review", columns=COLUMNS, rows=200, cwd=self.lab.home)
-        for seen in range(len(TASKS)):
-            wait_until(lambda seen=seen: terminal.screen().count("[q]uit") > seen or terminal.returncode == 0)
-            if terminal.returncode == 0:
+        terminal = self._terminal("paced", "review")
+
+        def card(number):
+            cards = terminal.screen(history=True).split("[q]uit")[:-1]
+            return cards[number] if cards[number:] else "the end" * (terminal.returncode is not None)
+
+        for number in itertools.count():
+            shown = wait_until(functools.partial(card, number), "the next job")
+            if terminal.returncode is not None:
                 break
-            card = terminal.screen().split("[q]uit")[seen]
-            task = next((each for each in asked if each.question in card), None)
-            terminal.type("r" if task else "s")
+            task = next((each for each in asked if each.question in shown), None)
+            terminal.key("r" if task else "s", "Enter")
             if task:
                 terminal.wait_for(re.compile(r"Reply:\Z"))
-                terminal.type(task.answer)
-        self.note("answer", "paced review", terminal.screen().partition("Pane is dead")[0].rstrip() + "\n")
-        self._wait_and_merge("answer")
+                terminal.key(task.answer, "Enter")
+        output = self._note_screen("answer", terminal)
+        self._finish("answer", re.findall(r"Queued (\w+)", output), output)
+
+    def _finish(self, purpose, job_ids, output):
+        """The person does not wait for a reset, but takes any way on that paced offers."""
+        for line in re.findall(r"sooner:\s+`(.*?)`", output):
+            self.type(purpose, line)
+        if job_ids:
+            self.type(purpose, f"paced queue wait {' '.join(job_ids)}")
+            self.type(purpose, f"paced queue merge {' '.join(job_ids)}")
+
+    def _terminal(self, *argv):
+        return self.lab.terminal(*argv, columns=COLUMNS, rows=ROWS, cwd=self.lab.home)
+
+    def _note_screen(self, purpose, terminal):
+        return self.note(
+            purpose, terminal.name, terminal.screen().partition("Pane is dead")[0].rstrip() + "\n"
+        )
 
 
 class Pueue(Tool):

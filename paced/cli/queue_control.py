@@ -24,6 +24,14 @@ def _tell(done: str, jobs: list[Job]) -> None:
         click.echo(printable(f"{done} {job.id}" + (f": {job.name}" if job.name else ".")))
 
 
+def say_if_it_waits(jobs: list[Job]) -> None:
+    """For jobs that the user has just sent on, and so expects to start."""
+    from paced.jobs import sooner
+
+    say_if_paused()
+    say(*sooner.advice({job.id for job in jobs}))
+
+
 def say_if_paused(err: bool = False) -> None:
     with job_db.reading() as jobs:
         switches = jobs.switches()
@@ -122,7 +130,7 @@ def retry(names: tuple[str, ...], every: bool, waiting: bool, extra: list[str], 
     _tell("Queued", jobs)
     if not jobs:
         click.echo("No queued job has failed or needs you." if every else "No queued job is waiting.")
-    say_if_paused()
+    say_if_it_waits(jobs)
 
 
 @click.command()

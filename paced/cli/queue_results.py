@@ -10,7 +10,7 @@ import msgspec
 
 from paced.cli import completing
 from paced.cli.queue import json_option, print_json, say, width
-from paced.cli.queue_control import EXIT_FAILED, TakesOtherOptions, say_if_paused
+from paced.cli.queue_control import EXIT_FAILED, TakesOtherOptions, say_if_it_waits
 from paced.core.jobs.record import Job, JobError
 from paced.jobs import backlog, listing, records, starter
 from paced.store import job_db
@@ -109,7 +109,7 @@ def send_reply(job: Job, text: str) -> None:
     with starter.handing_over():
         backlog.retry(backlog.by_name(job.id), Amendment(reply=text.strip()))
     say(f"Queued {job.id} with your reply.")
-    say_if_paused()
+    say_if_it_waits([job])
 
 
 @click.command()
@@ -134,8 +134,16 @@ def merge(names: tuple[str, ...], done: bool, verify: str | None) -> None:
         say("No job is ready to merge.")
         return
     with merger(verify) as own:
-        landed = [land(own, job) for job in jobs]
-    sys.exit(0 if all(landed) else EXIT_FAILED)
+        left = [job for job in jobs if not land(own, job)]
+    say_if_sent_back(left)
+    sys.exit(EXIT_FAILED if left else 0)
+
+
+def say_if_sent_back(jobs: list[Job]) -> None:
+    """The last word of a merge, since the line about a job that was sent back may have scrolled away."""
+    if live := [job for job in map(records.find, (each.id for each in jobs)) if job.is_live]:
+        say(branches.to_finish([job.id for job in live]))
+        say_if_it_waits(live)
 
 
 def merger(verify: str | None = None) -> "Merger":

@@ -10,7 +10,7 @@ from paced import times
 from paced.cli.asking import ask_status, json_option
 from paced.cli.queue import print_json
 from paced.cli.terms import job_errors
-from paced.jobs import report, starter
+from paced.jobs import report, sooner, starter
 from paced.words import report as report_text
 
 WEEK_S = 7 * 86400
@@ -35,5 +35,6 @@ def command(since: str | None, in_full: bool, as_json: bool) -> None:
         else:
             width, height = shutil.get_terminal_size((160, 0))
             fits = sys.stdout.isatty() and height and not in_full
-            click.echo(report_text.text(found, os.environ.get("TZ"), width, height if fits else None))
+            advice = sooner.advice()
+            click.echo(report_text.text(found, os.environ.get("TZ"), width, height if fits else None, advice))
         starter.revive()

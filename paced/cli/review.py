@@ -106,7 +106,9 @@ def _act(key: str, job: Job, merger: "Merger", cure: str | None) -> bool:
     from paced.jobs import visiting
 
     if key == "m":
-        return queue_results.land(merger, job)
+        if not (has_landed := queue_results.land(merger, job)):
+            queue_results.say_if_sent_back([job])
+        return has_landed
     if key == "c":
         # paced has quoted every word of it. The `paced` that it names is this one, wherever that is.
         own = 'paced() { "$0" -I -m paced "$@"; }; '

@@ -1,14 +1,17 @@
 """Finds the mildest way in which a job that lacks room could start now."""
 
 import contextlib
+import os
+import time
 
 from msgspec.structs import replace
 
 from paced.core.jobs import turns
 from paced.core.jobs.record import Job
 from paced.core.windows import WEEKLY_WINDOWS
-from paced.jobs import admission
+from paced.jobs import admission, records
 from paced.store import job_db
+from paced.words import queue as queue_text
 from paced.words.queue import Sooner
 from paced_client import api
 
@@ -28,6 +31,22 @@ def way(job_id: str) -> Sooner | None:
             if orders != job.orders and not _hold(replace(job, orders=orders, due_at=None), past):
                 return priority
     return None
+
+
+def advice(job_ids: set[str] | None = None) -> list[str]:
+    """If the first of these jobs, or of all, waits for room: why, until when, and a way to go on."""
+    now = time.time()
+    with job_db.reading() as jobs:
+        found, past = records.with_those_followed(jobs, jobs.live()), jobs.latest_ended(turns.PAST_JOBS)
+        lanes = [] if jobs.switches().paused else turns.lanes(found, past, now)
+    own = [job for lane in lanes for job in lane.jobs if job_ids is None or job.id in job_ids]
+    with contextlib.suppress(api.PacedError):
+        if own and (hold := _hold(own[0], past)):
+            names = [job.id for job in own] if job_ids else []
+            return queue_text.lack_of_room(
+                names, hold["why"], hold["until_at"], way(own[0].id), now, os.environ.get("TZ")
+            )
+    return []
 
 
 def _hold(job: Job, past: list[Job]) -> admission.Answer | None:

@@ -84,6 +84,11 @@ def sent_back(job: Job, kind: str | None, target: str) -> str:
     return f"{'Sent back' if job.is_live else 'Not merged'} {job.id} ({job.name}): {fault}."
 
 
+def to_finish(job_ids: list[str]) -> str:
+    names = " ".join(job_ids)
+    return f"To merge what was sent back: `paced queue wait {names} && paced queue merge {names}`."
+
+
 def how_to_restore(job: Job) -> str | None:
     tree = job.tree
     if not (tree and tree.head and tree.head != tree.base):

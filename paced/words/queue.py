@@ -19,7 +19,7 @@ from paced.words.wrapping import paragraphs
 
 EMPTY = 'The queue is empty. To add a job: paced queue add -p "Add tests"'
 SOON_S = 60.0
-MOST_CARDS, MOST_REASONS = 10, 5
+MOST_CARDS, MOST_REASONS, MOST_NAMED = 10, 5, 10
 MOST_ROWS = {"ready": 30, "waiting": 30, "merged": 5, "done": 10, "discarded": 3, "cancelled": 3}
 Sooner = Literal["allow", "background", "foreground"]  # a larger share, or another priority
 
@@ -162,6 +162,16 @@ def _reasons(jobs: list[JobView], now: float, zone: str | None) -> list[str]:
         f"{ids[0]} {f'and {len(ids) - 1} more wait' if ids[1:] else 'waits'}{until}: {why}."
         for (until, why), ids in list(waiting.items())[:MOST_REASONS]
     ]
+
+
+def lack_of_room(
+    job_ids: list[str], why: str, until_at: float | None, sooner: Sooner | None, now: float, zone: str | None
+) -> list[str]:
+    """With no ids, it is said of the whole queue."""
+    subject = "It waits" if len(job_ids) == 1 else "They wait" if job_ids else "The queue waits"
+    until = f" until {clock(until_at, now, zone)}" if until_at else ""
+    which = " ".join(job_ids) if 0 < len(job_ids) <= MOST_NAMED else "--waiting"
+    return [f"{subject}{until}: {why}.", *([f"To go on sooner: {_hurry(which, sooner)}."] if sooner else [])]
 
 
 def _hurry(which: str, sooner: Sooner) -> str:

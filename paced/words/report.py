@@ -43,13 +43,14 @@ class Report(Struct):
     week: Week | None
 
 
-def text(found: Report, zone: str | None, width: int, height: int | None) -> str:
+def text(found: Report, zone: str | None, width: int, height: int | None, advice: list[str]) -> str:
     """What needs the user is never cut. To fit in `height`, the other jobs get a line each, and then fewer."""
     since = f"Since {clock(found.since_at, found.now, zone)}"
     states = [job.outcome for job in found.jobs] + ["waiting"] * found.waiting
     said = [f"{since}: {queue_text.counts(states)}." if found.jobs else f"{since}, no job has run."]
     if found.waiting and not found.jobs:
-        said.append(f"Still waiting: {found.waiting:,}. `paced queue` says why.")
+        said.append(f"Still waiting: {found.waiting:,}." + " `paced queue` says why." * (not advice))
+    said += advice
     if paid := [job.id for job in found.jobs if job.credits_usd]:
         said.append(f"Usage credits paid about {dollars(found.totals.credits_usd)}, for {', '.join(paid)}.")
     if found.paused:

@@ -196,6 +196,20 @@ def test_verifying_is_taken_to_hang_only_when_it_takes_far_longer_than_it_did_be
         assert life.step(found, retry, NOW)[0].verify_limit_s == limit_s_then
 
 
+def test_a_job_that_is_sent_on_with_a_reply_needs_the_room_of_a_new_one_until_it_has_been_started():
+    def counts_as_started(found):
+        return "started" in turns.backlog(turns.Lane([found]), [], [found], [], NOW)
+
+    asking = job("asking", "needs_you")
+    asking.talk = Talk(session="one", begun=True, asked_at=NOW)
+    retried, replied = (
+        life.step(asking, ev.Retry(asking.orders, asking.tree, reply=each), NOW)[0] for each in (None, "Yes")
+    )
+    assert counts_as_started(retried) and not counts_as_started(replied)
+    replied.talk.asked_at = NOW
+    assert counts_as_started(replied)
+
+
 def test_only_failures_that_the_next_job_would_share_pause_the_queue():
     def pauses(end):
         switches = Switches()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -146,6 +147,16 @@ def test_the_start_of_a_name_never_picks_another_job_by_its_id():
     with pytest.raises(JobError, match="2 jobs match"):
         records.named(found, "add")
     assert records.named(found, "add t") is found[1]
+
+
+def test_a_reply_a_retry_and_the_report_say_when_a_job_lacks_room_and_how_it_can_go_on(desk):
+    job = desk.until(desk.add("-p", "Fix it"), "done")["id"]
+    read(desk.lab, 95)
+    wide, hurry = {"COLUMNS": "300"}, f"paced queue retry {job} --priority foreground"
+    for words in (["reply", job, "And test it"], ["retry", job, "--timeout", "1h"]):
+        assert re.search(f"It waits until .*95% used.*\n.*`{hurry}`", desk(*words, env=wide).stdout)
+    assert "The queue waits until" in desk.lab.run(["paced", "report"], env=wide).stdout
+    assert "waits" not in desk.sh(hurry).stdout and desk.wait() == 0
 
 
 def test_one_command_gives_every_waiting_job_new_terms_and_options(desk):

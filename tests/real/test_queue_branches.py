@@ -133,6 +133,7 @@ def test_of_three_jobs_two_land_and_the_one_that_fails_with_them_is_sent_back_an
     desk.write({"mine.txt": "my edit\n"})
     merged = desk("merge", "--done", check=False)
     assert merged.returncode == 1 and f"Sent back {ids[1]}" in merged.stdout
+    assert f"`paced queue wait {ids[1]} && paced queue merge {ids[1]}`" in merged.stdout
     assert [(each["state"], each["merged"]) for each in map(desk.job, ids)] == [
         ("done", True),
         ("waiting", False),

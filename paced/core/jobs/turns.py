@@ -147,9 +147,14 @@ def backlog(
         window, used_pct = job.held_in or (None, None)
         held = {"held_at": job.changed_at, "due_at": job.due_at, "window": window, "used_pct": used_pct}
         asked["started"] = {"resumes": job.counts.resumes, **held}
-    elif is_started(job):
+    elif is_started(job) and not _has_new_work(job):
         asked["started"] = {"resumes": job.counts.resumes}
     return asked
+
+
+def _has_new_work(job: Job) -> bool:
+    """A reply or a merge has sent it on. With room for only a request, it would rebuild its cache and be held."""
+    return job.talk.message is not None and not job.talk.asked_at
 
 
 def _work(job: Job, now: float) -> dict[str, object]:

@@ -2,7 +2,9 @@
 # As short.sh, but it goes on in its conversation after any error, and shows a failure of the tests to the model once.
 set -e
 ask() {
-    until timeout "$TASK_S" claude -p "$1" --continue --permission-mode acceptEdits; do sleep "$PAUSE_S"; done
+    until timeout "$TASK_S" claude -p "$1" --continue --permission-mode acceptEdits </dev/null; do
+        sleep "$PAUSE_S"
+    done
 }
 [ -d ~/trees/"$1" ] || git worktree add -b "night/$1" ~/trees/"$1"
 cd ~/trees/"$1"

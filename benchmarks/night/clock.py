@@ -2,11 +2,11 @@
 
 import time
 
-HOUR_S = 36.0
+HOUR_S = 30.0
 FIRST_RESET_H, SECOND_RESET_H = 3.0, 8.0
-OUTAGE_H, OUTAGE_ENDS_H = 3.5, 3.5 + 1 / 3
-RESTART_H = 5.5
-MORNING_H = 11.0
+RESTART_H, RESTART_BY_H = 3.4, 4.0  # as soon as a task is at work
+OUTAGE_H, OUTAGE_ENDS_H = 4.25, 4.25 + 1 / 3
+MORNING_H = 10.0  # a whole minute after the reset, since `work_hours` has no seconds
 
 
 def seconds(hours):

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.harness import Step
 
 READS, READ_LINES = 6, 40
-THINK_S = 0.2
+THINK_S = 0.1
 _CONFLICT = re.compile(r"^<{7} .*?^={7}\n(.*?)^>{7} [^\n]*\n", re.DOTALL | re.MULTILINE)
 _BAD_NEWS = re.compile(r"\d+ failed|tests fail|does not pass")
 

@@ -29,8 +29,9 @@ class Outcome:
     spent_pct: float
     refused: int
     overloaded: int
-    killed: int
+    was_cut: bool
     credits_usd: float
+    credits_pct: float
     window_pct: float
     fullest_pct: float
     merged: int | None = None
@@ -46,8 +47,8 @@ def night(kind, has_credits, began_at):
             _furnish(desk, has_credits, timetable)
             tool.install(timetable.at(clock.MORNING_H))
             prime(lab)  # the person's last work of the day
-            killed = _pass_the_night(tool, timetable)
-            return _morning(tool, killed, merges=not has_credits)
+            was_cut = _pass_the_night(tool, timetable)
+            return _morning(tool, was_cut, merges=not has_credits)
         finally:
             path = tasks.FOLDER / f"{kind.__name__}{'-credits' * has_credits}.txt"
             path.write_text("\n".join(tool.transcript))
@@ -59,10 +60,8 @@ def _furnish(desk, has_credits, timetable):
     lab.settings(permissions={})
     # Claude Code's own retries last three minutes, which is about what one retry takes of the night's time.
     lab.env |= {"TZ": "UTC", "CLAUDE_CODE_MAX_RETRIES": "1"}
-    pytest = (
-        f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {shlex.quote(sys.executable)} -m pytest "$@"\n'
-    )
-    desk.write({"pytest": pytest}, lab.bin)
+    pytest = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {shlex.quote(sys.executable)} -m pytest --assert=plain"
+    desk.write({"pytest": f'#!/bin/sh\n{pytest} "$@"\n'}, lab.bin)
     desk.write({".gitconfig": "[user]\nname = test\nemail = test@example.invalid\n"}, lab.home)
     for project in PROJECTS.values():
         project.check_in(desk)
@@ -78,27 +77,37 @@ def _furnish(desk, has_credits, timetable):
 
 
 def _pass_the_night(tool, timetable):
-    """Returns how many tasks were under way at the restart."""
+    """Returns whether the restart cut a task short."""
     lab, account = tool.lab, tool.lab.account
     timetable.sleep_until(0)
     tool.queue()
     timetable.sleep_until(clock.FIRST_RESET_H)
     account.five_hour.used_pct, account.five_hour.resets_at = 0, timetable.at(clock.SECOND_RESET_H)
     account.five_hour.length_s = 5 * 3600  # the morning is not shortened
+    timetable.sleep_until(clock.RESTART_H)
+    was_cut = _catch_a_task(lab.mock, timetable.at(clock.RESTART_BY_H))
+    kill_all(lab.network.members)
+    time.sleep(clock.HOUR_S / 30)
+    tool.boot()
     timetable.sleep_until(clock.OUTAGE_H)
     account.refuse_next, account.refusal = sys.maxsize, OVERLOADED
     timetable.sleep_until(clock.OUTAGE_ENDS_H)
     account.refuse_next = 0
-    timetable.sleep_until(clock.RESTART_H)
-    killed = sum(bool(lab.mock.find(script=task.name, status=200)) for task in tool.pending())
-    kill_all(lab.network.members)
-    time.sleep(clock.HOUR_S / 30)
-    tool.boot()
     timetable.sleep_until(clock.MORNING_H)
-    return killed
+    return was_cut
 
 
-def _morning(tool, killed, merges):
+def _catch_a_task(mock, by_at):
+    """Wait until some task is in the middle of its reading."""
+    seen = len(mock.find(step=model.READS // 2, status=200))
+    while time.time() < by_at:
+        if len(mock.find(step=model.READS // 2, status=200)) > seen:
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def _morning(tool, was_cut, merges):
     desk, account = tool.desk, tool.lab.account
     requests, window_pct = list(tool.lab.mock.requests), account.five_hour.used_pct
     pending, tips, shown = tool.pending(), tasks.tips(desk), " ".join(tool.look().split())
@@ -115,8 +124,9 @@ def _morning(tool, killed, merges):
         spent_pct=sum(map(account.five_hour_pts, served)),
         refused=sum(each.status == 429 for each in requests),
         overloaded=sum(each.status == 529 for each in requests),
-        killed=killed,
+        was_cut=was_cut,
         credits_usd=sum(each.cost_usd for each in requests if each.paid_by == "credits"),
+        credits_pct=sum(account.five_hour_pts(each) for each in served if each.paid_by == "credits"),
         window_pct=window_pct,
         fullest_pct=max(each.five_hour_pct for each in requests),
     )

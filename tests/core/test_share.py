@@ -68,6 +68,16 @@ def test_what_the_person_allows_is_for_present_and_later_work_ceiling_or_not(use
     assert week.spend("present", 8) + week.spend("later") == pytest.approx(20, abs=1)
 
 
+@pytest.mark.parametrize(
+    ("used_pct", "priority", "share_pct"), [(30, "idle", 6), (30, "background", 12), (39, "background", 4)]
+)
+def test_what_is_allowed_before_the_share_is_spent_comes_on_top_of_it_as_shown(used_pct, priority, share_pct):
+    week = a_week(used_pct=used_pct, max_wait_s=8 * DAY)
+    week.join("fleet", priority=priority)
+    allow(week, 30)
+    assert week.spend("fleet") == pytest.approx(30 + share_pct, abs=1)
+
+
 def test_what_is_allowed_adds_up_can_be_taken_back_and_ends_with_the_week():
     week = a_week(used_pct=0)
     allow(week, 5)

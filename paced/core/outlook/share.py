@@ -27,7 +27,7 @@ class Share(Struct, frozen=True):
     level_pct: float  # everyone's use
     used_pct: float  # the agents'
     allowed_pct: float  # by `paced allow`, in all
-    allowed_left_pct: float  # the part of that which the ceiling still does not bind
+    allowed_left_pct: float  # the part of that which is still to be had, however much the person has used
 
     def size_pct(self, at: float) -> float:
         days = min(6.0, max(0.0, (at - self.opened_at) // DAY_S))
@@ -40,7 +40,7 @@ class Share(Struct, frozen=True):
 
     def line_pct(self, at: float) -> float:
         by_share_pct = self.level_pct + self.size_pct(at) - self.used_pct
-        line_pct = min(by_share_pct, self.ceiling_pct(at) + self.allowed_left_pct)
+        line_pct = min(by_share_pct, self.ceiling_pct(at) + self.allowed_pct)
         return max(line_pct, self.level_pct + self.allowed_left_pct if self.allowed_left_pct else 0.0)
 
     def rises(self) -> list[float]:

@@ -163,6 +163,8 @@ def test_in_an_outage_one_job_at_a_time_tries_the_service_and_others_do_not_wait
     assert may_start(found[:3], NOW + 31) == ["new"]  # the error may be the first two jobs' own
     probe = replace(at_work(), changed_at=NOW + 31)
     assert may_start([*found[:4], probe], NOW + 600) == []
+    just_chosen = replace(probe, stage="start", started_at=None)
+    assert may_start([*found[:4], just_chosen], NOW + 32) == []
     answered = replace(probe, talk=Talk(answered_at=NOW + 40))
     assert may_start([*found[:4], answered], NOW + 41) == ["a", "elsewhere"]
 

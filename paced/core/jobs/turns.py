@@ -116,7 +116,7 @@ def _outages(found: list[Job], past: list[Job]) -> dict[tuple[object, ...], tupl
     failing = [(job, job.counts.outage) for job in found if job.counts.outage and job.is_live]
     outages = {}
     for key in {_service_key(job) for job, _ in failing if job.cause != "disk"}:
-        alike = [job for job in (*found, *past) if job.started_at and _service_key(job) == key]
+        alike = [job for job in (*found, *past) if (job.started_at or job.stage) and _service_key(job) == key]
         answered_at = max((job.talk.answered_at for job in alike), default=0.0)
         runs = [run for job, run in failing if _service_key(job) == key and run[1] >= answered_at]
         if runs:

@@ -90,6 +90,7 @@ class HoldView(Struct):
     way_out: str | None = None  # of a session's hold, from a shell
     waits_for_reset: bool = False  # of a session's hold: it uses up one of a job's resumes
     pool: str | None = None  # of a session's hold: the pool that is spent, or missing
+    allow: str | None = None  # of a hold at the agents' share: the command that gives them more
 
 
 class BudgetView(Struct):

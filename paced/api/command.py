@@ -11,6 +11,7 @@ from paced.core.config import PRIORITIES
 from paced.core.state import Refusal
 from paced.shapes import CommandAnswer
 from paced.words import status as status_text
+from paced.words.amounts import POINTS
 
 USAGE = """\
 /paced                     usage, sessions and holds
@@ -53,9 +54,9 @@ def _run(call: Call, params: CommandParams, session: str, word: str, rest: str) 
         if own.hold or own.stop:  # by something that no pass lifts, such as a budget
             return CommandAnswer(text=released.text, failed=True)
         return CommandAnswer(text="This session may spend the reserve until the reset.")
-    if word == "allow" and re.fullmatch(r"100|\d{1,2}(\.\d+)?", rest):
+    if word == "allow" and re.fullmatch(POINTS, rest):
         return CommandAnswer(
-            text=steering.allow(call, steering.AllowParams(points=float(rest), env=env)).text
+            text=steering.allow(call, steering.AllowParams(points=float(rest.rstrip("%")), env=env)).text
         )
     if word == "priority" and not rest:
         status = asking.get_status(call, params)

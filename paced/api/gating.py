@@ -191,7 +191,7 @@ def admit(call: Call, params: AdmitParams) -> Admitted:
     if admission.question == "reserve":
         answer.question, answer.choices = speaker.question(hold), notices.STOP_OR_SPEND
     elif admission.question:
-        answer.question, answer.choices = speaker.offer(hold), notices.WAIT_OR_GO
+        answer.question, answer.choices = speaker.offer(session, hold), notices.WAIT_OR_GO
     return answer
 
 

@@ -105,7 +105,10 @@ def _plan(m: Moment, account: Account, window: Window, zone: str | None) -> Week
         """What the person will need by then, and what agents may have had."""
         if at <= m.now:
             return 0.0, 0.0
-        return week.need_pct(m, account, window, at), week.room_by(m, account, window, Claim(), at)
+        room_pct = max(
+            week.left_pct(m, account, window, Claim()), week.room_by(m, account, window, Claim(), at)
+        )
+        return week.need_pct(m, account, window, at), room_pct
 
     days, seen_from_at = [], _seen_from_at(account, window)
     share = (

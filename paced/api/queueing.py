@@ -5,12 +5,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from paced import times
+from paced.api import views
 from paced.api.call import Call, Name, Params
 from paced.api.planning import MORNING
 from paced.core.effects import Returned
 from paced.core.jobs import news, starts
 from paced.core.jobs.record import JobState
-from paced.shapes import HoldView, NextJob, Told
+from paced.core.usage import accounts
+from paced.shapes import NextJob, Told
 from paced.words import jobs as job_text
 from paced.words.text import printable
 
@@ -35,11 +37,16 @@ class JobParams(Params):
 
 def next_job(call: Call, params: NextJobParams) -> NextJob:
     """Whether a queued job may start now, under the terms in `env`, and how the rest of the backlog should go."""
-    planner = starts.Planner(call.m, call.identify(params)[0], params.backlog)
+    caller = call.identify(params)[0]
+    planner = starts.Planner(call.m, caller, params.backlog)
     morning_at = times.coming(MORNING, call.m.now, times.zone(params.env.get("TZ")))
     turn, outlook = planner.turn(), planner.outlook(morning_at)
     found = turn.hold
-    hold = HoldView(found.reason, found.window, found.until_at, job_text.no_room(found)) if found else None
+    hold = (
+        views.of_hold(call.m, accounts.find(call.m, caller), found, job_text.no_room(found))
+        if found
+        else None
+    )
     return NextJob(
         turn.may_start,
         turn.at_once,

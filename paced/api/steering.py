@@ -18,6 +18,7 @@ from paced.core.windows import SEVEN_DAY
 from paced.shapes import Affected, Allowed, Budgets, Leased, LeaseEnded
 from paced.words import week as week_text
 from paced.words.amounts import clock
+from paced.words.notices import among_several
 
 MAX_AGENTS = 1000
 MAX_LISTED = 10
@@ -108,7 +109,9 @@ def allow(call: Call, params: AllowParams) -> Allowed:
     call.apply(ev.Allow(account.id, params.points))
     window, zone = account.windows[SEVEN_DAY], params.env.get("TZ")
     week = planning.view(m, account, window, zone)
-    text = week_text.allowed(week, params.points, clock(window.ends_at, m.now, zone))
+    text = week_text.allowed(
+        week, params.points, clock(window.ends_at, m.now, zone), among_several(m, account)
+    )
     return Allowed(week.allowed_pct, week.left_pct, window.ends_at, call.source, text=text)
 
 

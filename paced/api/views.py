@@ -26,7 +26,7 @@ from paced.shapes import (
 )
 from paced.words import budget as budget_text
 from paced.words import verdict as verdict_text
-from paced.words.notices import Speaker, resume_command, way_out_by_shell
+from paced.words.notices import Speaker, allow_command, resume_command, way_out_by_shell
 from paced.words.text import printable
 
 
@@ -65,13 +65,17 @@ def account(m: Moment, found: Account | None, env: Mapping[str, str]) -> Account
         cause=verdict_text.cause(verdict),
         is_for_agents=verdict.hold_decides,
         is_ahead=verdict.week is not None and verdict.week.cause == "ahead",
-        hold=HoldView(hold.reason, hold.window, hold.until_at, Speaker(m, env).why(hold)) if hold else None,
+        hold=of_hold(m, found, hold, Speaker(m, env).why(hold)) if hold else None,
         credits=_credits(m, known),
         weeks={
             name: planning.view(m, known, each, env.get("TZ"))
             for name, each in planning.weeks(m, found).items()
         },
     )
+
+
+def of_hold(m: Moment, found: Account | None, hold: Hold, why: str) -> HoldView:
+    return HoldView(hold.reason, hold.window, hold.until_at, why, allow=allow_command(m, found, hold))
 
 
 def all_accounts(m: Moment, env: Mapping[str, str] = {}) -> list[AccountView]:
@@ -126,9 +130,14 @@ def all_sessions(m: Moment, speaker: Speaker, labels: dict[str, str]) -> list[Se
 
 
 def _hold(speaker: Speaker, session: Session, hold: Hold) -> HoldView:
-    way_out = None if session.stop and hold.short_of != "credits" else way_out_by_shell(session, hold)
+    way_out = (
+        None if session.stop and hold.short_of != "credits" else way_out_by_shell(speaker.m, session, hold)
+    )
+    allow = allow_command(speaker.m, accounts.of_session(speaker.m, session), hold)
     why, pool = speaker.why_and_cure(session, hold), budget_text.pool(hold.budget or "")
-    return HoldView(hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold), pool)
+    return HoldView(
+        hold.reason, hold.window, hold.until_at, why, way_out, runs.waits_for_reset(hold), pool, allow
+    )
 
 
 def _session(

@@ -99,8 +99,11 @@ def _notes(status: Status, account: AccountView | None) -> list[Text]:
     if account is None:
         notes.append("No reading yet. The next response in any session brings one")
     elif others := [each for each in status.accounts if each is not account]:
-        listed = ", ".join(f"{each.id} {each.verdict}" for each in others)
-        notes.append(f"Account {account.id}. `--account` shows another: {listed}")
+        listed = ", ".join(
+            f"{each.name or each.id} {each.verdict}" + f" ({each.held} held)" * bool(each.held)
+            for each in others
+        )
+        notes.append(f"Account {account.name or account.id}. `--account` shows another: {listed}")
     return [_line((printable(note) + ".", "yellow")) for note in notes]
 
 

@@ -85,6 +85,7 @@ def _holds(
         outcome = "stopped" if hold.kind == "stop" else "held"
         outcome += "" if hold.ended_at is None else f" {span(hold.ended_at - hold.began_at)}"
         why = _REASONS[hold.reason].format(window=_WINDOWS[hold.window])
+        why = "outside the plan" if (hold.reason, hold.window) == ("limit", None) else why
         rows.append(
             [hold.session[:8], labels.get(hold.session) or "", _time(hold.began_at, now), outcome, why]
         )

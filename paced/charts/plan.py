@@ -10,15 +10,17 @@ from paced.charts import burnup, columns
 from paced.core.windows import WindowName
 from paced.shapes import PlanDay, WeekPlan
 from paced.words.amounts import clock, pct
+from paced.words.week import whose
 
 MAX_WIDTH, HEIGHT = 100, 15
 
 
 def draw(name: WindowName, plan: WeekPlan, now: float, zone: str | None, width: int) -> Iterator[Text]:
     week, width = plan.week, min(width, MAX_WIDTH)
+    own, agents = whose(plan.used_pct, week)
     yield Text.assemble(
         (f"{burnup.TITLES[name]} {pct(plan.used_pct)}", "bold"),
-        f" · you {week.own_pct:.0f} · agents {week.agents_pct:.0f} · resets {clock(plan.resets_at, now, zone)}",
+        f" · you {own} · agents {agents} · resets {clock(plan.resets_at, now, zone)}",
     )
     if width >= burnup.MIN_WIDTH:
         past = [each for each in plan.curve if each.at < now]

@@ -1,10 +1,19 @@
+import re
+
 import click
 
 from paced.cli.asking import account_option, ask, ask_status, json_option, show
+from paced.words.amounts import POINTS
 
 
-@click.command("allow")
-@click.argument("points", type=click.FloatRange(0, 100))
+def _points(text: str) -> float:
+    if not re.fullmatch(POINTS, text):
+        raise ValueError(f"give a number from 0 to 100, not {text!r}")
+    return float(text.rstrip("%"))
+
+
+@click.command("allow", context_settings={"ignore_unknown_options": True})  # so that -5 is a number
+@click.argument("points", type=_points)
 @account_option
 @json_option
 def command(points: float, account: str | None, as_json: bool) -> None:

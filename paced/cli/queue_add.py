@@ -12,6 +12,7 @@ from paced.cli import completing, queue_options
 from paced.cli import terms as term_options
 from paced.cli.queue import LISTED_S, json_option, print_json, say, width
 from paced.cli.terms import checked_by
+from paced.core.jobs import turns
 from paced.core.jobs.record import Job, JobError, Orders
 from paced.jobs import adding, backlog, cautions, launch, listing, piped, sooner, starter
 from paced.store import job_db
@@ -79,6 +80,8 @@ def add(words: tuple[str, ...], prompt: str | None, file: IO[bytes] | None, **op
         if cause := launch.check(batch.recipes[0].command, terms):
             notes.append(f"Warning: this job is not paced: the plugin does not run {cause}.")
         may_edit = cautions.may_edit(batch.recipes[0].command)
+    if batch.jobs[0].orders.is_claude and (payer := turns.payer(batch.jobs[0].orders.logins)):
+        notes.append(add_text.billed(payer))
     for job, key in zip(batch.jobs, tasks.keys if tasks else (), strict=False):
         job.orders.task = key
     if options["dry_run"]:

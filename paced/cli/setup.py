@@ -45,12 +45,16 @@ def _what_is_held() -> str:
         click.echo(f"{error}. It is ignored until you correct it.", err=True)
         config = Config()
     reserve_pct = RESERVE_PCT if config.reserve_pct is None else config.reserve_pct
+    share = (
+        f"Two hours after you last typed there, it gets only the agents' share of the week: {config.agents_pct:g} "
+        f"points, and {config.agents_daily_pct:g} more a day. `paced allow 20` adds to that. "
+    )
     return (
         "What paced holds: background work (`claude -p`, `--bg`, a terminal left alone for "
         f"{config.foreground_s / 60:g} minutes) pauses when only the {reserve_pct:g}% reserve of the "
         "five-hour or weekly window is left, and goes on by itself. "
-        + "It gets the week in stages, and most of it near the reset; `paced plan` shows how. "
-        * config.week_plan
+        + share * config.week_plan
+        + "It spends no paid credits. " * (not config.spend_credits)
         + "A session you are typing in is never held."
     )
 

@@ -225,6 +225,13 @@ def is_gated(m: Moment, session: Session) -> bool:
     return priority(m, session) != "foreground" and session.caller.terms.at_reserve != "prompt"
 
 
+def may_be_billed(m: Moment, session: Session) -> bool:
+    """Whether it goes on where credits pay. A job's priority is its place in the queue, and no consent to a bill."""
+    caller = session.caller
+    is_a_job = caller.terms.run and caller.headless and caller.typed_at is None
+    return priority(m, session) == "foreground" and not is_a_job
+
+
 def starts_gated(caller: Caller) -> bool:
     return (
         caller.terms.priority or ("foreground" if caller.attended and not caller.terms.run else "background")

@@ -103,6 +103,7 @@ def view(
         duration_s=round(turns.worked_s(job, now or time.time()), 1) if job.started_at else 0.0,
         usd=round(spend.usd, 6) if job.cost.spend else None,
         credits_usd=round(spend.credits_usd, 6),
+        billed_to=turns.payer(orders.logins),
         five_hour_pts=spend.five_hour_pts and round(spend.five_hour_pts, 3),
         week_pts=spend.week_pts and round(spend.week_pts, 3),
         branch=tree.branch if tree else None,

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from paced.core.jobs import turns
 from paced.core.jobs.record import Job
-from paced.core.windows import WEEKLY_WINDOWS
 from paced.jobs import admission, records
 from paced.store import job_db
 from paced.words import queue as queue_text
@@ -23,13 +22,13 @@ def way(job_id: str) -> Sooner | None:
     with contextlib.suppress(api.PacedError):
         if job is None or not (hold := _hold(job, past)):
             return None
-        if hold["reason"] == "pace" and hold["window"] in WEEKLY_WINDOWS:
-            return "allow"
+        if hold.get("allow"):
+            return Sooner(allow=hold["allow"])
         for priority in ("background", "foreground"):
             orders = replace(job.orders, terms=job.orders.terms | {"PACED_PRIORITY": priority})
             # A retry ends a parked job's own hold.
             if orders != job.orders and not _hold(replace(job, orders=orders, due_at=None), past):
-                return priority
+                return Sooner(priority=priority)
     return None
 
 

@@ -80,3 +80,11 @@ def suggest_verify(command: str) -> str:
         f"Note: nothing will check the work. Next time, give `--verify {shlex.quote(command)}`, "
         "or set verify under [projects] in config.toml."
     )
+
+
+def billed(payer: list[str]) -> str:
+    unset = " ".join(f"-u {name}" for name in payer)
+    return (
+        f"Warning: this shell has {payer[0]}, so the work is billed to that, and does not wait for spare quota. "
+        f"To use your subscription, cancel it and add it again with `env {unset} paced queue add`."
+    )

@@ -5,6 +5,8 @@ from datetime import datetime
 
 from paced import times
 
+POINTS = r"(100(\.0*)?|\d{1,2}(\.\d*)?|\.\d+)%?"  # as a person types them
+
 
 def clock(at: float, now: float, zone: str | None) -> str:
     """`14:00` today, `Wed 14:00` within a week and `31 Jan 14:00` beyond, in the caller's zone (its TZ)."""

@@ -33,7 +33,12 @@ def points(five_hour_pts: float | None, week_pts: float | None) -> list[str]:
 
 def cost(job: JobView) -> list[str]:
     took = [span(job.duration_s)] * bool(job.started_at)
-    return took + ([] if job.usd is None else [dollars(job.usd)]) + points(job.five_hour_pts, job.week_pts)
+    payer = f" billed to {job.billed_to[0]}" if job.billed_to else ""
+    return (
+        took
+        + ([] if job.usd is None else [dollars(job.usd) + payer])
+        + points(job.five_hour_pts, job.week_pts)
+    )
 
 
 def trouble(job: JobView, width: int, indent: str, output_lines: int | None = OUTPUT_LINES) -> list[str]:

@@ -74,6 +74,7 @@ class JobView(Struct, kw_only=True):
     duration_s: float
     usd: float | None
     credits_usd: float  # the part of `usd` that usage credits paid
+    billed_to: list[str]  # the variables that make something other than the subscription pay
     five_hour_pts: float | None
     week_pts: float | None
     branch: str | None
@@ -157,6 +158,8 @@ def no_room(hold: "Hold") -> str:
     used = "" if hold.used_pct is None else f" ({pct(hold.used_pct)} used)"
     if hold.reason == "manual":
         return "`paced hold` was run, and `paced release --all` lifts it"
+    if hold.short_of == "credits":
+        return "more work would be billed to paid usage credits"
     if hold.reason == "pace":
         is_kept = hold.window == "five_hour"
         return (

@@ -10,11 +10,13 @@ from paced.core.events import Payer
 from paced.core.gate import budgeting, budgets, meter
 from paced.core.gate.advice import Advice
 from paced.core.gate.holds import REASONS, parks
-from paced.core.state import POOL, Hold, Moment, Session
+from paced.core.state import POOL, Account, Hold, Moment, Session
+from paced.core.usage import accounts, standing
 from paced.core.windows import FIVE_HOUR, KINDS, WEEKLY_WINDOWS, WindowName
 from paced.words import budget as budget_text
 from paced.words.amounts import clock, dollars, pct, span
-from paced.words.week import ALLOW
+from paced.words.week import to_allow
+from paced_client import paths
 
 STOP_OR_SPEND = ["Stop here", "Spend the reserve"]  # a stray Enter takes the first
 WAIT_OR_GO = ["Keep waiting", "Go on now"]
@@ -34,20 +36,40 @@ def billing(paid_by: Payer | None) -> str:
     return f"{'in fast mode' if paid_by == 'fast' else 'outside the plan'}, this session is spending paid usage credits"
 
 
-def way_out_by_shell(session: Session, hold: Hold) -> str:
+def way_out_by_shell(m: Moment, session: Session, hold: Hold) -> str:
     if hold.short_of == "credits":
-        again = "" if hold.window else f" If the plan should pay now: `paced release {session.id[:8]}`."
-        return f"To let credits pay: `spend_credits = true` in paced's config.toml.{again}"
+        again = f" To try one request, which may be billed: `paced release {session.id[:8]}`."
+        return (
+            f"To let credits pay: `spend_credits = true` in {paths.config_file()}.{again * (not hold.window)}"
+        )
     if hold.reason == "limit" and hold.window and KINDS[hold.window].models:
         return "Other models can go on."
     verb = (
         "try" if hold.reason in ("limit", "retry", "uncovered") else "go on"
     )  # the service may refuse it again
-    return f"{_allowing(hold)}To {verb} now: `paced release {session.id[:8]}`."
+    return f"{_allowing(m, session, hold)}To {verb} now: `paced release {session.id[:8]}`."
 
 
-def _allowing(hold: Hold) -> str:
-    return f"{ALLOW} " if hold.reason == "pace" and hold.window in WEEKLY_WINDOWS else ""
+def allow_command(m: Moment, account: Account | None, hold: Hold) -> str | None:
+    """For a hold at the agents' share. It may be pasted in any shell, so of several accounts it names the one."""
+    if hold.reason != "pace" or hold.window not in WEEKLY_WINDOWS:
+        return None
+    return "paced allow 20" + (
+        f" --account {shlex.quote(name)}" if (name := among_several(m, account)) else ""
+    )
+
+
+def among_several(m: Moment, account: Account | None) -> str | None:
+    """What to call an account, if another is in use too."""
+    others = (each for each in m.state.accounts.values() if each is not account)
+    if account is None or not any(standing.live(m, each.windows) for each in others):
+        return None
+    return account.label or account.id
+
+
+def _allowing(m: Moment, session: Session, hold: Hold) -> str:
+    command = allow_command(m, accounts.of_session(m, session), hold)
+    return f"{to_allow(command)} " if command else ""
 
 
 def resume_command(m: Moment, session: Session) -> str:
@@ -64,6 +86,9 @@ class Speaker(Struct, frozen=True):
     m: Moment
     env: Mapping[str, str]
     problems: tuple[str, ...] = ()
+
+    def _allowing(self, session: Session, hold: Hold) -> str:
+        return _allowing(self.m, session, hold)
 
     def _clock(self, at: float) -> str:
         return clock(at, self.m.now, self.env.get("TZ"))
@@ -152,22 +177,22 @@ class Speaker(Struct, frozen=True):
     def way_out(self, session: Session, hold: Hold) -> str:
         caller, lift = session.caller, f"`paced release {session.id[:8]}`"
         if caller.headless or hold.reason in ("limit", "retry"):  # a prompt does not lift these
-            return way_out_by_shell(session, hold)
+            return way_out_by_shell(self.m, session, hold)
         if caller.traits and "interrupt" not in caller.traits:
-            return f"{_allowing(hold)}To go on now: stop this turn and send a message, or run {lift} in a terminal."
-        lift = "/paced go" if session.route == "mod" else lift
-        how = f"type a prompt, or {lift}" if caller.terms.at_reserve == "wait" else lift
-        return f"{_allowing(hold)}To go on now: {how}."
+            how = f"stop this turn and send a message, or run {lift} in a terminal"
+        else:
+            lift = "/paced go" if session.route == "mod" else lift
+            how = f"type a prompt, or {lift}" if caller.terms.at_reserve == "wait" else lift
+        return f"{self._allowing(session, hold)}To go on now: {how}."
 
     def refused_subagent(self, hold: Hold) -> str:
         """Its main thread hears of it from Claude Code and may go on, so the run has not been stopped."""
         lasts = f" That lasts {self.until(hold)}." if hold.until_at else ""
         return f"A subagent has failed: {self.why(hold)}.{lasts}"
 
-    def offer(self, hold: Hold) -> str:
-        return (
-            f"paced is holding this session {self.until(hold)}: {self.why(hold)}. {_allowing(hold)}Go on now?"
-        )
+    def offer(self, session: Session, hold: Hold) -> str:
+        held = f"paced is holding this session {self.until(hold)}: {self.why(hold)}."
+        return f"{held} {self._allowing(session, hold)}Go on now?"
 
     def waiting(self, hold: Hold) -> str:
         return f"Waiting a moment: {self.why(hold)}."
@@ -175,7 +200,9 @@ class Speaker(Struct, frozen=True):
     def still_held(self, session: Session, hold: Hold) -> str:
         name, state = session.id[:8], "stopped" if session.stop else f"held {self.until(hold)}"
         cure = (
-            "" if REASONS[hold.reason].release_grants == "nothing" else f" {way_out_by_shell(session, hold)}"
+            ""
+            if REASONS[hold.reason].release_grants == "nothing"
+            else f" {way_out_by_shell(self.m, session, hold)}"
         )
         return f"Session {name} is still {state}: {self.why_and_cure(session, hold)}.{cure}"
 
@@ -187,7 +214,7 @@ class Speaker(Struct, frozen=True):
     def stopped(self, session: Session, hold: Hold) -> str:
         if parks(session, hold):
             parked = f"[paced] This job gives up its process {self.until(hold)}, and is then resumed."
-            return f"{parked} {_allowing(hold)}".strip()
+            return f"{parked} {self._allowing(session, hold)}".strip()
         own = hold.reason in ("budget", "no_meter") and not budget_text.pool(hold.budget or "")
         by_command = own and not session.caller.headless
         parts = [f"[paced] Stopped: {self.why(hold) if by_command else self.why_and_cure(session, hold)}."]
@@ -200,13 +227,16 @@ class Speaker(Struct, frozen=True):
                 own_limit = "`--max-wait`" if terms.run else "PACED_MAX_WAIT"
                 limit = "max_wait_s" if terms.max_wait_s is None else own_limit
                 parts.append(f"The wait would be longer than {limit} allows.")
+            elif session.caller.headless and not (chosen or session.pause.grants):
+                parts.append("Other runs with no terminal are waiting already.")
         if session.pause.grants:
             parts.append("Treat whatever was not reported as complete and verified as unfinished.")
         if hold.short_of == "credits":
-            parts.append(way_out_by_shell(session, hold))
+            parts.append(way_out_by_shell(self.m, session, hold))
         elif session.caller.headless and hold.reason in ("reserve", "pace"):
             flag = "`--priority foreground`" if session.caller.terms.run else "`PACED_PRIORITY=foreground`"
-            parts.append(f"{_allowing(hold)}To run it now, use {flag}.")
+            risk = "which may spend your reserve, and any paid credits"
+            parts.append(f"{self._allowing(session, hold)}To run it now, use {flag}, {risk}.")
         if hold.window and KINDS[hold.window].models:
             parts.append("Other models can go on.")
         if by_command:

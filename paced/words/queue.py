@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +20,13 @@ EMPTY = 'The queue is empty. To add a job: paced queue add -p "Add tests"'
 SOON_S = 60.0
 MOST_CARDS, MOST_REASONS, MOST_NAMED = 10, 5, 10
 MOST_ROWS = {"ready": 30, "waiting": 30, "merged": 5, "done": 10, "discarded": 3, "cancelled": 3}
-Sooner = Literal["allow", "background", "foreground"]  # a larger share, or another priority
+
+
+class Sooner(Struct):
+    """What would let a job start now: one of these."""
+
+    allow: str | None = None  # the command for a larger share
+    priority: str | None = None
 
 
 class Queue(Struct):
@@ -175,10 +180,10 @@ def lack_of_room(
 
 
 def _hurry(which: str, sooner: Sooner) -> str:
-    if sooner == "allow":
-        return "`paced allow 20`, which gives agents more of this week"
-    return f"`paced queue retry {which} --priority {sooner}`" + ", which spends your reserve" * (
-        sooner == "foreground"
+    if sooner.allow:
+        return f"`{sooner.allow}`, which gives agents more of this week"
+    return f"`paced queue retry {which} --priority {sooner.priority}`" + ", which spends your reserve" * (
+        sooner.priority == "foreground"
     )
 
 

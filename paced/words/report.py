@@ -87,7 +87,7 @@ def _rows(lines: list[str], width: int) -> int:
 def _in_full(jobs: list[JobView], width: int) -> list[str]:
     lines, last = [], None
     for job in jobs:
-        heading = next((name for name, outcomes in _GROUPS.items() if job.outcome in outcomes), "Over")
+        heading = next((name for name, outcomes in _GROUPS.items() if job.outcome in outcomes), "Ended")
         lines += ["", heading] * (heading != last) + cards.in_report(job, width)
         last = heading
     return lines

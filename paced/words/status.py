@@ -78,6 +78,8 @@ def _holds(status: Status, sessions: list[SessionView], zone: str | None, width:
     for alike in groups.values():
         (first, hold), count = alike[0], len(alike)
         subject = f"Session {first.id[:8]}" if count == 1 else f"{count} sessions"
+        if len(status.accounts) > 1 and first.account:
+            subject += f" on account {first.account_name or first.account}"
         if first.state == "stopped":
             lines += wrap(
                 f"{subject} {'was' if count == 1 else 'were'} stopped: {hold.why}. To resume:", width

@@ -3,7 +3,7 @@
 from paced.core.outlook.forecast import Forecast
 from paced.core.outlook.verdict import Finding, Verdict, Word
 from paced.core.usage.standing import MAX_AGE_S
-from paced.core.windows import FIVE_HOUR, KINDS
+from paced.core.windows import FIVE_HOUR, KINDS, SEVEN_DAY
 from paced.words.amounts import dated, pct, span
 from paced.words.forecast import outlook
 
@@ -19,6 +19,7 @@ _FIVE_HOUR_CAUSES = {
     "overrun": "on course to run out",
     "forecast": "expected to run out",
 }
+_NOT_BINDING = "not binding"
 _WEEK_CAUSES = {
     "forecast": "expected to run out",
     "hard": "all but used up",
@@ -46,7 +47,10 @@ def render(
         if now - five_hour.window.seen_at > MAX_AGE_S:
             footer.append(f"read {span(now - five_hour.window.seen_at)} ago")
     footer += [note] if note else []
-    return f"{verdict.verdict} — {reason}. [7d: {week_note(week, now, zone)}] {' '.join(detail)} ({'; '.join(footer)})"
+    weekly = week_note(week, now, zone)
+    if verdict.hold and verdict.hold_decides and verdict.hold.window == SEVEN_DAY:
+        weekly = weekly.replace(_NOT_BINDING, "at the agents' line")
+    return f"{verdict.verdict} — {reason}. [7d: {weekly}] {' '.join(detail)} ({'; '.join(footer)})"
 
 
 def advice(verdict: Word, is_for_agents: bool) -> str:
@@ -61,10 +65,12 @@ def cause(verdict: Verdict) -> str | None:
         return f"the week is {_week_cause(verdict.week)}"
     if verdict.hold and verdict.hold_decides and verdict.hold.reason == "manual":
         return "background work is held by hand"
+    if verdict.hold and verdict.hold_decides and verdict.hold.short_of == "credits":
+        return "more work would be billed to paid usage credits, your own too"
     if verdict.hold and verdict.hold_decides:
         return f"background work is at its {KINDS[verdict.hold.window or FIVE_HOUR].label} line"
     if verdict.five_hour and verdict.five_hour.level:
-        return f"the 5-hour window is {_FIVE_HOUR_CAUSES[verdict.five_hour.cause]}"
+        return f"the 5-hour window is {(_FIVE_HOUR_CAUSES | _WEEK_CAUSES)[verdict.five_hour.cause]}"
     return None
 
 
@@ -93,4 +99,4 @@ def week_note(found: Finding | None, now: float, zone: str | None) -> str:
 
 
 def _week_cause(found: Finding) -> str:
-    return "used up" if found.window.used_pct >= 100 else _WEEK_CAUSES.get(found.cause, "not binding")
+    return "used up" if found.window.used_pct >= 100 else _WEEK_CAUSES.get(found.cause, _NOT_BINDING)

@@ -4,12 +4,15 @@ from paced.core.windows import FIVE_HOUR, KINDS, MODEL_WEEKLY, SEVEN_DAY
 from paced.shapes import AccountView, WeekView, WindowView
 from paced.words.amounts import clock, dollars, on
 
-ALLOW = "To give agents more of this week: `paced allow 20`."
 LINES = {
     "moving": "Agents have a share of the week that grows each day, and get whatever you leave just before it resets.",
     "fixed": "The week's plan is off, so agents may go straight to the reserve.",
     "nobody": "Only agents have worked lately, so they may go straight to the reserve.",
 }
+
+
+def to_allow(command: str) -> str:
+    return f"To give agents more of this week: `{command}`."
 
 
 def opening(account: AccountView, now: float, zone: str | None, with_hold: bool = True) -> list[str]:
@@ -18,7 +21,9 @@ def opening(account: AccountView, now: float, zone: str | None, with_hold: bool 
     if week := account.windows.get(SEVEN_DAY):
         found.append(_week(week, account.weeks.get(SEVEN_DAY), account.is_ahead, now, zone))
         if (plan := account.weeks.get(SEVEN_DAY)) and week.used_pct < 100:
-            found.append(agents(plan, now, zone))
+            # The hold says when its work goes on, which can be before a whole point has come.
+            is_said = account.hold is not None and account.hold.allow is not None
+            found.append(agents(plan, None if is_said else plan.more_at, now, zone))
     for name in (MODEL_WEEKLY, FIVE_HOUR):
         window, label = account.windows.get(name), KINDS[name].label
         if window and window.used_pct >= 100:
@@ -34,7 +39,7 @@ def opening(account: AccountView, now: float, zone: str | None, with_hold: bool 
         and not (hold.reason == "limit" and hold.window)
     ):
         verb = f"waits until {clock(hold.until_at, now, zone)}" if hold.until_at else "stops"
-        way_out = f" {ALLOW}" if hold.reason == "pace" and hold.window != FIVE_HOUR else ""
+        way_out = f" {to_allow(hold.allow)}" if hold.allow else ""
         found.append(f"Background work {verb}: {hold.why}.{way_out}")
     if paid := account.credits:
         background = (
@@ -64,20 +69,21 @@ def may_use(plan: WeekView) -> str:
     return f"may still use {points(plan.left_pct)}" if round(plan.left_pct) else "may use no more for now"
 
 
-def agents(plan: WeekView, now: float, zone: str | None) -> str:
+def agents(plan: WeekView, more_at: float | None, now: float, zone: str | None) -> str:
     found, left, queued = f"Agents {may_use(plan)}", round(plan.left_pct), round(plan.queued_left_pct)
-    found += f" (queued jobs {queued or 'none'} of them)" if queued != left else ""
-    found += ", as the week is well used for its time" if plan.is_over_ceiling else ""
-    return f"{found}. They get more {on(plan.more_at, now, zone)}." if plan.more_at else f"{found}."
+    found += f" ({queued or 'none'} for queued jobs)" if queued != left else ""
+    found += ", since so much of the week is used already" if plan.is_over_ceiling else ""
+    return f"{found}. They get more {on(more_at, now, zone)}." if more_at else f"{found}."
 
 
-def allowed(plan: WeekView, added_pct: float, reset: str) -> str:
-    now = f"Agents {may_use(plan)}."
+def allowed(plan: WeekView, added_pct: float, reset: str, account: str | None) -> str:
+    now = f"Agents{f' on account {account}' if account else ''} {may_use(plan)}."
     if not added_pct:
         return f"What you had allowed is taken back. {now}"
     cut = " The reserve keeps them from the rest." if plan.left_pct + 1 < added_pct else ""
     unplanned = "" if plan.line == "moving" else f" {LINES[plan.line]}"
-    return f"You have allowed {points(plan.allowed_pct)} more, until the week resets ({reset}). {now}{cut}{unplanned}"
+    total = f"{plan.allowed_pct:g} point{'s' * (plan.allowed_pct != 1)}"
+    return f"You have allowed {total} more, until the week resets ({reset}). {now}{cut}{unplanned}"
 
 
 def shares(window: WindowView, plan: WeekView) -> str:
@@ -85,7 +91,15 @@ def shares(window: WindowView, plan: WeekView) -> str:
     if need and window.forecast and window.forecast.wall_in_s is not None:
         need = " and will need all that is left"
     share = "" if plan.share_pct is None else f" (their share is {plan.share_pct:.0f} so far)"
-    return f"you have used {plan.own_pct:.0f}{need}; agents have used {plan.agents_pct:.0f}{share}"
+    own, agents = whose(window.used_pct, plan)
+    unseen = " (counting all before paced's first reading)" if plan.seen_from_at else ""
+    return f"you have used {own}{unseen}{need}; agents have used {agents}{share}"
+
+
+def whose(used_pct: float, plan: WeekView) -> tuple[int, int]:
+    """The person's points and the agents', rounded so that they add up to the week's."""
+    agents = round(plan.agents_pct)
+    return max(0, round(used_pct) - agents), agents
 
 
 def runs_out(at: float, resets_at: float, now: float, zone: str | None) -> str:

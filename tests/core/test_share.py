@@ -7,6 +7,7 @@ from paced.core import events as ev
 from paced.core.state import Refusal
 from paced.core.usage import person
 from tests.core.gate_world import HOUR, START, Gate
+from tests.core.test_gate import at
 from tests.core.test_plan import COST_PCT, DAY, RATIO, Week
 
 REQUEST_PCT = RATIO * COST_PCT
@@ -200,6 +201,21 @@ def test_crons_long_runs_do_not_pile_up():
         week.wait(HOUR, stride_s=600)
         cron(week, f"cron{hour}", 4)
     assert 1 <= len(week.state.waiting) <= 3
+
+
+@pytest.mark.parametrize(("apart_s", "waiting"), [(300, 8), (0.5, 30)], ids=["a schedule", "a fleet"])
+def test_at_the_reserve_a_schedules_runs_do_not_pile_up_and_a_fleet_waits_whole(apart_s, waiting):
+    gate = at(92)
+    for number in range(30):
+        gate.now += apart_s
+        for name in [*gate.state.sessions]:
+            if gate.state.sessions[name].hold:
+                gate.ask(name)
+        caller = gate.join(f"cron{number}")
+        gate.ask(caller.session)
+        if gate.admission.action == "stop":
+            gate.step(ev.End(caller))
+    assert len(gate.state.waiting) == waiting
 
 
 def test_a_run_that_has_done_work_waits_for_the_next_days_share():

@@ -201,3 +201,20 @@ def test_the_plan_is_drawn_to_fit(midweek, width):
     text = capture.get()
     assert max(map(display_width, text.splitlines())) <= width
     assert "Today" in text and ("╌" in text) == (width >= 40)
+
+
+def test_with_two_accounts_a_hold_offers_the_command_for_its_own():
+    desk = Desk(agents_pct=0, check=False)
+    work = {"CLAUDE_CONFIG_DIR": "/home/u/work", "PACED_ACCOUNT": "work"}
+    desk.respond("person", 10, (14, START + 6.5 * DAY))
+    desk.respond("colleague", (20, START + HOUR), (14, START + 6.6 * DAY), env=work)
+    desk.respond("run", (20, START + HOUR), (14, START + 6.6 * DAY), env=HEADLESS | work)
+    held = desk.ask("run", env=HEADLESS | work | {"PACED_PRIORITY": "background"})
+    assert "`paced allow 20 --account work`" in held["text"]
+    assert "Session run on account work is held" in said(desk)
+    assert "Agents on account work may still use 20" in desk.call("allow", work, points=20)["text"]
+
+
+def test_a_hold_at_the_share_and_the_share_give_one_time():
+    text = said(desk_at(74, 3 * DAY))
+    assert "Background work waits until" in text and "They get more" not in text

@@ -389,3 +389,10 @@ def test_add_and_doctor_both_say_what_would_stop_the_night(desk):
     wsl = {"WSL_DISTRO_NAME": "Debian"}
     assert "WSL stops" in desk("add", "true", env=wsl).stderr
     assert "WSL stops" in desk.lab.run(["paced", "doctor"], env=wsl, check=False).stdout
+
+
+def test_a_job_that_an_api_key_pays_for_says_so(desk):
+    added = desk("add", "-p", "Fix it", env=API_KEY_ENV)
+    assert "has ANTHROPIC_API_KEY, so the work is billed to that" in " ".join(added.stderr.split())
+    assert [job["billed_to"] for job in desk.jobs()] == [["ANTHROPIC_API_KEY"]]
+    assert "billed" not in desk("add", "-p", "Fix that").stderr

@@ -147,6 +147,15 @@ def test_jobs_wait_after_the_first_paid_request_and_the_report_says_why_and_how_
     assert desk.wait() == 0 and len(paid(lab)) == 1
 
 
+def test_no_priority_lets_a_job_spend_credits_and_none_is_offered(lab):
+    filled_elsewhere(lab, "no windows")
+    desk = Desk(lab)
+    desk.until(desk.add("-p", work(lab, 4), "--priority", "foreground"), "held")
+    said = " ".join((desk("add", "-p", "Another task").stdout + desk().stdout).split())
+    assert "For now, more work would be billed to paid usage credits" in said and "--priority" not in said
+    assert len(paid(lab)) == 1
+
+
 @pytest.mark.parametrize("shape", shapes.REFUSED)
 def test_a_job_that_no_reset_would_cure_needs_you_and_the_next_runs(lab, shape):
     prime(set_up(lab))

@@ -11,6 +11,7 @@ from paced.core.usage import accounts
 from paced.core.windows import LENGTH_S
 
 MAX_UNBEGUN = 3
+MAX_WAVES = 8  # how many turns of a schedule may wait at the reserve or the limit
 
 
 class Meaning(Struct, frozen=True):
@@ -54,6 +55,8 @@ def is_final(m: Moment, session: Session, hold: Hold, since_at: float) -> bool:
     is_patient = hold.reason == "pace" and not has_limit and sessions.priority(m, session) == "background"
     if is_patient and not _would_pile_up(m, session):
         return False
+    if when == "by terms" and not has_limit and _is_one_wave_too_many(m, session):
+        return True
     left_s = (hold.until_at or m.now) - m.now
     if hold.window:  # a reset that looks further off than this is a clock that lags
         left_s = min(left_s, LENGTH_S[hold.window])
@@ -77,6 +80,19 @@ def _would_pile_up(m: Moment, session: Session) -> bool:
         return False
     others = sum(each.hold is not None and _has_not_begun(each) for each in m.state.sessions.values())
     return session.pause.grants == session.pause.earlier_grants or others >= MAX_UNBEGUN
+
+
+def _is_one_wave_too_many(m: Moment, session: Session) -> bool:
+    """The same in a shorter wait. A fleet starts at once and a schedule in waves, so it is the minutes that count."""
+    pause = session.pause
+    if (
+        not (session.caller.headless and _has_not_begun(session))
+        or session.hold
+        or pause.grants > pause.earlier_grants
+    ):
+        return False
+    waiting = (each for each in m.state.sessions.values() if each.pause.holds and _has_not_begun(each))
+    return len({each.started_at // 60 for each in waiting} - {session.started_at // 60}) >= MAX_WAVES
 
 
 def _needs_dialog(session: Session, hold: Hold) -> bool:

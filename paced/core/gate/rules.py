@@ -58,7 +58,7 @@ def over_budget(view: View) -> Objections:
 
 
 def _must_not_be_billed(view: View) -> bool:
-    return view.m.config.hold_on_credits or sessions.priority(view.m, view.session) != "foreground"
+    return view.m.config.hold_on_credits or not sessions.may_be_billed(view.m, view.session)
 
 
 def billed(view: View) -> Objections:
@@ -124,7 +124,7 @@ def window_full(view: View) -> Objections:
     headroom = view.headroom
     for room in view.rooms if headroom and _must_not_be_billed(view) else ():
         if headroom and room.window.used_pct >= 100:
-            if _has_credits(view, headroom) and sessions.priority(view.m, view.session) != "foreground":
+            if _has_credits(view, headroom) and not sessions.may_be_billed(view.m, view.session):
                 yield Objection(_hold_for_credits(view, room), ("credits",), room)
             elif not view.is_gated and view.m.config.hold_on_credits:
                 yield Objection(headroom.hold(room, view.claim), ("limit",), room)
@@ -170,9 +170,7 @@ def past_a_line(view: View) -> Objections:
 def near_the_limit(view: View) -> Objections:
     """Whatever may pass the reserve must still not take a window to where credits pay."""
     headroom = view.headroom
-    if not (
-        headroom and _has_credits(view, headroom) and sessions.priority(view.m, view.session) != "foreground"
-    ):
+    if not (headroom and _has_credits(view, headroom) and not sessions.may_be_billed(view.m, view.session)):
         return
     for room in view.rooms:
         if room.level_pct + room.in_flight_pct >= NEAR_LIMIT_PCT:

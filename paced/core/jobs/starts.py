@@ -16,7 +16,7 @@ from paced.core.outlook import line
 from paced.core.outlook.line import Claim
 from paced.core.outlook.week import room_by
 from paced.core.state import Account, Hold, Moment
-from paced.core.usage import accounts, pricing
+from paced.core.usage import accounts, pricing, service
 from paced.core.windows import FIVE_HOUR, LENGTH_S, SEVEN_DAY, WEEKLY_WINDOWS, WindowName
 
 AT_ONCE, MOST_AT_ONCE = 2, 8
@@ -96,7 +96,7 @@ class Planner:
         backlog, at_once = self._backlog, self._at_once()
         if self._m.state.hold_all:
             return Opening(False, at_once, Hold("manual"))
-        hold = self._own_hold() or self._lack_of_room()
+        hold = self._bill() or self._own_hold() or self._lack_of_room()
         if hold and not backlog.running and self._is_worth_a_look(hold):
             hold = None
         return Opening(not hold and len(backlog.running) < at_once and not self._is_settling(), at_once, hold)
@@ -168,6 +168,14 @@ class Planner:
         return self._mean_pct(name) * max(1.0, left_s) / max(1.0, fmean(each.worked_s for each in past))
 
     # Why it may have to wait
+
+    def _bill(self) -> Hold | None:
+        """Credits would pay, whatever the model, until a reset. Of any other bill, the job's own session must learn."""
+        m, account = self._m, self._account
+        if account is None or service.only_fable_billed_at(m, account) is not None:
+            return None
+        hold = headroom.closure(m, account)
+        return hold if hold and hold.short_of == "credits" and hold.until_at else None
 
     def _lack_of_room(self) -> Hold | None:
         if not self._headroom:

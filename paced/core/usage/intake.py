@@ -231,7 +231,7 @@ def _take_service(
 
 def _count_paid(m: Moment, session: Session, account: Account, usd: float) -> None:
     session.feed.credits_usd += usd
-    service.count_paid(m, account, usd, sessions.priority(m, session) != "foreground")
+    service.count_paid(m, account, usd, not sessions.may_be_billed(m, session))
 
 
 def _request_usd(

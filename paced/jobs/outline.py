@@ -21,6 +21,7 @@ _IS_ITEM = re.compile(rf"\s*{_BULLET}\s")
 _MARKER = re.compile(rf"\s*(?:{_BULLET}(?:\s|$)|[-•◦▪●‣–—](?!-))?")
 _RESPELLINGS = (
     (re.compile(r"^(\s*)(?:[•◦▪●‣–—]|(?=\[[ xX-]?] |[☐☑☒✅]))"), r"\1- "),
+    (re.compile(r"^(#{2,6})(\w.*?)#*$"), r"\1 \2"),
     (re.compile(r"^-(?=[^\s-])"), "- "),
     (re.compile(r"^\*{2,3} (?=\S)"), "  - "),
 )
@@ -34,7 +35,7 @@ class Block:
     items: list["Block"] = field(default_factory=list)  # those nested under an item
 
 
-@dataclass
+@dataclass(eq=False)
 class Section:
     title: str
     level: int

@@ -44,6 +44,15 @@ def own(text):
         "# A licence\n#\n# and its terms\n\n{0}\n{1}\n",
         "## How this file works\n- Tick what is done\n## Tasks\n- {0}\n- {1}\n",
         "## Parser\n{0}\n{1}\n",
+        "## 1. The problem\nTabs are lost.\n## 2. Steps\n1. {0}\n2. {1}\n",
+        "{0}\n\n==========\n\n{1}\n",
+        "###Todo###\n{0}\n{1}\n",
+        "- {0}\n- Old ✅ 2024-05-06\n- Older (done: see the log)\n- Oldest #Done\n- {1}\n",
+        "## 1. High priority\n- {0}\n## 2. Low priority\n- {1}\n",
+        "## 1.0 beta\n- {0}\n## 2.0 beta\n- {1}\n",
+        "## 2024-05-06\n- {0}\n## 2024-05-07\n- {1}\n",
+        "## Phase 1\n- [ ] {0}\n- [ ] {1}\n## Phase 2\n- [x] Old\n",
+        "## Work\n- {0}\n- {1}\n# Success criteria by month\n- [ ] It is fast\n",
     ],
 )
 def test_a_file_gives_the_same_tasks_however_it_was_saved_or_typed(text):
@@ -141,6 +150,52 @@ def test_what_is_under_a_numbered_item_is_part_of_it_however_far_it_is_indented(
 )
 def test_a_task_keeps_all_that_belongs_to_it(text, tasks):
     assert own(text) == tasks
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "body"),
+    [
+        ("1. Lexer", "2. Parser", "- Keep tabs\n- Test locally"),
+        ("2.1 Lexer", "2.2 Parser", "- Keep tabs\n- Test locally"),
+        ("Phase 0 - Lexer", "Phase 1 - Parser", "- Keep tabs\n- Acceptance: it builds"),
+        ("Phase 1", "Phase 2", "### Tasks\n1. Keep tabs\n### Tests\n- [ ] Tabs show"),
+        ("Step 1: Lexer", "Step 2: Parser", "- [ ] Read it\n- [ ] Mend what you found"),
+        ("Lexer", "Parser", "- **File**: `a.c`\n- **Status**: Not done"),
+        ("Task 1", "Task 2", "Answer with this:\n```yaml\nstatus: done\n```"),
+        ("Task 1", "Task 2", "### Step 1\nRead it.\n### Step 2\nMend it."),
+        ("Fix the lexer", "Fix the parser", "### Step 1\nRead it.\n### Step 2\nMend it."),
+    ],
+)
+def test_a_part_of_a_plan_is_one_job(first, second, body):
+    assert own(f"# Port\n## {first}\n{body}\n## {second}\n{body}\n") == [
+        f"{first}\n\n{body}",
+        f"{second}\n\n{body}",
+    ]
+
+
+def test_what_surrounds_a_plans_parts_is_context_unless_it_is_more_work():
+    found = read(
+        "# Port\n- Owner: me\n## 1. Where we are\n- Tabs are lost\n"
+        "## 2. Phase 1\n### 2.1 Lexer\n- Keep tabs\n- Keep quotes\n### 2.2 Parser\n- Keep tabs\n- Keep quotes\n"
+        "## Order of work\n1. The lexer first\n## Later\n- Add colours\n"
+    )
+    assert [each.partition("\n")[0] for each in found.prompts] == ["2.1 Lexer", "2.2 Parser", "Add colours"]
+    assert (found.context_lines, found.left_out) == ([2, 3, 12], {})
+
+
+@pytest.mark.parametrize("head", ["## {}", "**{}**: it drops tabs.", "- {}"])
+def test_fields_belong_to_their_task_and_can_say_that_it_is_done(head):
+    entries = (("Lexer", "✅ Done"), ("Parser", "Not done"))
+    found = read(
+        "".join(f"{head.format(name)}\n  - Owner: me\n  - Status: {state}\n\n" for name, state in entries)
+    )
+    (task,) = found.prompts
+    assert "Parser" in task and "Status: Not done" in task and found.left_out == {"ticked item": [1]}
+
+
+def test_a_task_that_is_written_twice_under_one_heading_is_added_once():
+    found = read("## Lexer\n- [ ] Add tests\n- [ ] Add tests\n## Parser\n- [ ] Add tests\n")
+    assert len(found.prompts) == 2 and found.left_out == {"repeated item": [3]}
 
 
 def test_each_job_gets_its_own_headings_and_context_and_no_other_task():

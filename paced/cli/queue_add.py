@@ -73,6 +73,8 @@ def add(words: tuple[str, ...], prompt: str | None, file: IO[bytes] | None, **op
     with term_options.launch_errors():
         try:
             wish, tasks = _wish(list(words), prompt, file, options, notes)
+            if tasks and not tasks.prompts:
+                return _say_all_is_done(tasks, options["as_json"])
             wish.orders.terms = terms
             batch = adding.batch(wish)
         except JobError as error:
@@ -165,6 +167,13 @@ def _wish(
     wish.given_input, note = piped.read(adding.MAX_INPUT_BYTES)
     notes += [note] if note else []
     return wish, tasks
+
+
+def _say_all_is_done(tasks: "Tasks", as_json: bool) -> None:
+    if as_json:
+        print_json({"jobs": [], "left_out": tasks.left_out})
+    else:
+        say(" ".join([add_text.added([], 0, "Added"), *add_text.left_out(tasks.left_out, [], 0)]))
 
 
 def _left_out(batch: adding.Batch, added: list[Job], tasks: "Tasks | None") -> list[str]:

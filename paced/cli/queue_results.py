@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -114,7 +115,7 @@ def send_reply(job: Job, text: str) -> None:
 
 @click.command()
 @click.option(
-    "--done", is_flag=True, help="Every job that is ready to merge, in the order that they were added."
+    "--done", is_flag=True, help="Every job that is ready, in any project, in the order that they were added."
 )
 @click.option(
     "--verify",
@@ -160,7 +161,10 @@ def land(own: "Merger", job: Job) -> bool:
     with starter.handing_over():
         end = own.merge(job)
     if end.kind == "merged":
-        say(f"Merged {job.id} ({job.name}) into {end.target}.", end.detail)
+        repository = job.tree.repository if job.tree else "."
+        is_here = Path.cwd().is_relative_to(repository)
+        where = "" if is_here else f" in {os.path.basename(repository)}"
+        say(f"Merged {job.id} ({job.name}) into {end.target}{where}.", end.detail)
     elif end.kind == "sent back":
         say(branches.sent_back(end.job, end.detail, end.target))
     else:

@@ -6,10 +6,11 @@ import sys
 
 import click
 
-from paced.cli import changes
+from paced.cli import changes, terminal
 from paced.core.config import RESERVE_PCT, Config, ConfigError
 from paced.install import setup
 from paced.store import config_file
+from paced.words.wrapping import wrap
 
 
 @click.command("setup")
@@ -27,7 +28,7 @@ def command(yes: bool, dry_run: bool, session_start: bool) -> None:
     with changes.explained():
         plan = setup.plan_setup()
         changes.show(plan)
-        click.echo(f"\n{_what_is_held()}\n")
+        click.echo("\n".join(["", *wrap(_what_is_held(), terminal.width()), ""]))
         if dry_run:
             click.echo("\n".join([*plan.by_hand, "This was a dry run: nothing was changed."]))
             return

@@ -213,6 +213,8 @@ def check_text(words: list[str], tasks: list[str]) -> None:
 def program(word: str) -> str:
     if os.sep in word and os.path.isfile(word) and not shutil.which(word):
         raise JobError(f"{word} is not executable. To make it so: chmod +x {shlex.quote(word)}")
+    if is_claude(word) and not shutil.which(word):
+        raise JobError(f"{word}: command not found. Put Claude Code's folder on this shell's PATH.")
     if not shutil.which(word):
         raise JobError(
             f"{word}: command not found. Queue a task with -p \"TASK\", and a line of shell as `sh -c 'LINE'`."

@@ -5,6 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paced.core.jobs import events as ev
@@ -214,7 +215,10 @@ def _delete(change: records.Transaction, removed: list[Job]) -> None:
 
 
 def forget_old() -> None:
-    """Remove jobs that ended long ago, except those that await their user. A leap of the clock ages none."""
+    """Remove jobs that ended long ago, except those that await their user. A leap of the clock ages none.
+
+    A task of a file loses only its log, or adding that file again would do the task again.
+    """
     from paced.store import state_file
 
     try:
@@ -223,8 +227,12 @@ def forget_old() -> None:
         return
     now = (stored and stored.state.believed_at) or time.time()
     with job_db.reading() as jobs:
-        old = {job.id for job in jobs.ended_before(now - KEPT_S) if not job.awaits_user}
+        ended = [job for job in jobs.ended_before(now - KEPT_S) if not job.awaits_user]
+        old = {job.id for job in ended if not job.orders.task}
         old -= {each for job in (jobs.live() if old else ()) for each in job.orders.after}
+    for job in ended:
+        if job.orders.task:
+            Path(job_db.log_file(job.id)).unlink(missing_ok=True)
     if old:
         with contextlib.suppress(JobError):  # one of them is in use, so they can wait for another day
             remove(lambda found: [job for job in found if job.id in old])

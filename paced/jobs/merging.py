@@ -72,6 +72,11 @@ class Merger:
                 if job.result.fate
                 else "It has no branch with work on it."
             )
+        if not os.path.isdir(job.tree.repository):
+            raise JobError(
+                f"{job.tree.repository} is no longer there. If you have moved it, run `git merge {job.tree.branch}` "
+                f"in its new place. Then: paced queue rm {job.id}"
+            )
         if os.path.isdir(job.tree.path) and (marked := worktrees.unresolved(Git(job.tree.path))):
             raise JobError(
                 f"It still has conflicts in {', '.join(marked)}. To resolve them: paced queue open {job.id}"
@@ -79,6 +84,8 @@ class Merger:
         tree, main = saved(job, job.tree, is_trusted=True), Git(job.tree.repository)
         target, head = tree.target or main.branch(), tree.head or tree.base
         if not (target and main.tip(target)):
+            if main.contains("HEAD", head):  # its user has merged it elsewhere
+                return self._landed_as(job, replace(tree, target=main.branch() or "HEAD"), None)
             gone = (
                 f"The branch {target}, which it came from, is gone."
                 if target
@@ -292,7 +299,8 @@ def _advance(main: Git, target: str, tip: str, merged: str) -> bool:
             return False
         if in_the_way := [each.strip() for each in str(error).splitlines() if each.startswith("\t")]:
             raise JobError(
-                f"It changes {', '.join(in_the_way)}, which you have not committed. Commit or stash that, and merge again."
+                f"It changes {', '.join(in_the_way)}, which you have not committed. "
+                "Commit that, or `git stash -u`, and merge again."
             ) from None
         raise
     return True

@@ -89,12 +89,8 @@ def read(raw: bytes, source: str) -> Tasks:
     if len(raw) > MAX_BYTES:
         raise JobError(f"{source} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     tasks = _Reader(Outline(raw, source), source).tasks
-    if not tasks.prompts:
-        is_through = TICKED in tasks.left_out
-        raise JobError(
-            f"{source} has no task"
-            + (" that is not ticked off." if is_through else ". Write each as a list item.")
-        )
+    if not (tasks.prompts or TICKED in tasks.left_out):
+        raise JobError(f"{source} has no task. Write each as a list item.")
     return tasks
 
 

@@ -13,6 +13,7 @@ from paced.core.jobs.record import Job, JobError
 from paced.jobs import backlog, changes, git, records, worktrees
 from paced.jobs.git import Git
 from paced.store import job_db
+from paced.words import jobs as job_text
 
 
 def open_job(job: Job, tell: Callable[[str], None]) -> int:
@@ -34,7 +35,12 @@ def open_job(job: Job, tell: Callable[[str], None]) -> int:
             worktrees.furnish(tree, checkout)
             folder, env = worktrees.place(tree), worktrees.with_hooks(tree, checkout, env)
         session = job.talk.session if job.orders.is_claude else None
-        if session and transcript.of_session(session, job.orders.account.get("CLAUDE_CONFIG_DIR")):
+        path = (
+            transcript.of_session(session, job.orders.account.get("CLAUDE_CONFIG_DIR")) if session else None
+        )
+        replies = transcript.Responses(path).count if path else int
+        before = replies()
+        if session and path:
             command = [
                 "claude",
                 *(["--model", job.orders.model] if job.orders.model else []),
@@ -55,7 +61,9 @@ def open_job(job: Job, tell: Callable[[str], None]) -> int:
             ):
                 tree = replace(tree, made=False)
             with records.changing() as change:
-                change.apply(change.get(job.id), ev.Visited(tree))
+                job = change.apply(change.get(job.id), ev.Visited(tree, replies() > before))
+            if job.cause == "opened":
+                tell(f"To have it verified and committed: {job_text.next_command(job)}")
         return code
 
 

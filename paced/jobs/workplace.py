@@ -58,7 +58,10 @@ class Workplace:
             with job_db.reading() as jobs:
                 sources = [each.tree for each in records.sources(jobs, job) if each.tree]
             tree = self.tree = worktrees.make(tree, sources, is_trusted)
+        has_lost_work = tree.diff and tree.diff.uncommitted and not os.path.exists(tree.path)
         git = worktrees.restore(tree, is_trusted)
+        if has_lost_work and job.talk.begun:  # the model would take that work to be there
+            raise SnagError(Why("setup", job_text.WORK_DELETED, cure=("--fresh",)))
         worktrees.furnish(tree, git)
         if tree.is_behind:
             self.tree = worktrees.catch_up(tree, git)

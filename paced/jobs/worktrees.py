@@ -62,6 +62,7 @@ def restore(tree: Tree, is_trusted: bool) -> Git:
     """If the user has removed the worktree, check it out again: from its branch, or else from its last commit."""
     if os.path.exists(tree.path):
         return changes.opened(tree, is_trusted)
+    remove(tree)  # or git would take its branch to be checked out there still
     return check_out(tree, _saved(tree), is_trusted)
 
 

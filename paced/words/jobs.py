@@ -26,6 +26,7 @@ START_IN_A_SHELL = (
     "Run `paced queue` in a shell to start the runner. It cannot be started from here, because Claude Code does "
     "not pass this session's login on."
 )
+WORK_DELETED = "its worktree was deleted, with work that had not been committed"
 # What would stop the night, and its cure
 NO_SERVICE = (
     "No service manager has the runner, so a restart or a logout can stop the queue.",
@@ -226,11 +227,15 @@ def why(job: Job) -> str | None:
             return "it has a question"
         case "partial":
             return "it did not finish"
+        case "opened":
+            return "you have gone on with it yourself, and it is yet to be verified and committed"
         case "unverified":
             rounds = f", after {plural(job.counts.rounds, 'round')} of mending" * bool(job.counts.rounds)
             return printable(f"{detail or f'`{verify}`'} fails{rounds}")
         case "broken":
-            return printable(f"{detail or f'`{verify}`'} fails, as it did before any job changed anything")
+            failure = f"{detail or f'`{verify}`'} fails, as it did before any job changed anything"
+            lacks = ". If a fresh checkout lacks what it needs, retry with `--setup`"
+            return printable(failure + lacks * bool(job.tree and not job.orders.setup))
         case "conflict" if detail == "collision":
             return f"it fails to verify together with what is on {target} now"
         case "conflict":
@@ -251,7 +256,7 @@ def next_command(job: Job) -> str | None:
         return None
     cause, cure = job.why.cause, job.why.cure
     if not job.can_change_keeper or (
-        not job.queued and cause not in ("question", "partial", "payer", "timeout")
+        not job.queued and cause not in ("question", "partial", "opened", "payer", "timeout")
     ):
         there = f"cd {shlex.quote(job.orders.folder)} && " if job.orders.folder else ""
         return f"{there}claude --resume {job.talk.session}" if job.talk.session else None

@@ -203,14 +203,12 @@ def test_crons_long_runs_do_not_pile_up():
     assert 1 <= len(week.state.waiting) <= 3
 
 
-@pytest.mark.parametrize(("apart_s", "waiting"), [(300, 8), (0.5, 30)], ids=["a schedule", "a fleet"])
+@pytest.mark.parametrize(("apart_s", "waiting"), [(120, 8), (0.5, 30)], ids=["a schedule", "a fleet"])
 def test_at_the_reserve_a_schedules_runs_do_not_pile_up_and_a_fleet_waits_whole(apart_s, waiting):
     gate = at(92)
     for number in range(30):
-        gate.now += apart_s
-        for name in [*gate.state.sessions]:
-            if gate.state.sessions[name].hold:
-                gate.ask(name)
+        gate.wait(apart_s)
+        gate.work("teacher", 92)  # so that no run is sent for a reading
         caller = gate.join(f"cron{number}")
         gate.ask(caller.session)
         if gate.admission.action == "stop":

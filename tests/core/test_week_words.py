@@ -2,12 +2,14 @@
 
 import re
 
+import click
 import msgspec
 import pytest
 from rich.console import Console
 
 from paced.charts import plan as chart
 from paced.claude.environment import identify
+from paced.cli import allow
 from paced.core import events as ev
 from paced.core.effects import WeekRunsOut
 from paced.shapes import PlanAnswer, Status
@@ -208,13 +210,23 @@ def test_with_two_accounts_a_hold_offers_the_command_for_its_own():
     work = {"CLAUDE_CONFIG_DIR": "/home/u/work", "PACED_ACCOUNT": "work"}
     desk.respond("person", 10, (14, START + 6.5 * DAY))
     desk.respond("colleague", (20, START + HOUR), (14, START + 6.6 * DAY), env=work)
-    desk.respond("run", (20, START + HOUR), (14, START + 6.6 * DAY), env=HEADLESS | work)
     held = desk.ask("run", env=HEADLESS | work | {"PACED_PRIORITY": "background"})
     assert "`paced allow 20 --account work`" in held["text"]
-    assert "Session run on account work is held" in said(desk)
+    assert "Session run on account work was stopped" in said(desk)
     assert "Agents on account work may still use 20" in desk.call("allow", work, points=20)["text"]
 
 
 def test_a_hold_at_the_share_and_the_share_give_one_time():
     text = said(desk_at(74, 3 * DAY))
     assert "Background work waits until" in text and "They get more" not in text
+
+
+@pytest.mark.parametrize(
+    ("typed", "points"), [("20", 20), ("20%", 20), ("0.5", 0.5), ("nan", None), ("-5", None), ("101", None)]
+)
+def test_points_are_read_as_people_type_them(typed, points):
+    if points is None:
+        with pytest.raises(click.UsageError, match="give a number from 0 to 100"):
+            allow.command.make_context("allow", [typed])
+    else:
+        assert allow.command.make_context("allow", [typed]).params["points"] == points

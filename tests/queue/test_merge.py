@@ -264,3 +264,25 @@ def test_a_job_is_merged_in_a_repository_of_any_layout(desk, repository, layout)
     desk("merge", *ids)
     assert len(list(folder.glob("odd*"))) == 1 and desk.git("ls-files", "a.txt", cwd=folder) == "a.txt/b"
     assert desk.git("status", "--porcelain", "-unormal", cwd=folder) == ""
+
+
+def test_a_job_whose_branch_has_gone_is_over_once_its_advice_is_followed(desk, repository):
+    desk.git("checkout", "-qb", "feature")
+    (job,) = done(desk, "touch b")
+    desk.git("checkout", "-q", "main")
+    desk.git("branch", "-D", "feature")
+    branch = desk.job(job)["branch"]
+    assert f"git merge {branch}" in desk("merge", job, check=False).stdout
+    desk.git("merge", branch)
+    assert "into main in project" in " ".join(desk("merge", job, cwd=desk.lab.home).stdout.split())
+    assert desk.job(job)["merged"]
+
+
+def test_a_job_whose_repository_has_gone_says_how_to_merge_it_and_be_rid_of_it(desk, repository):
+    (job,) = done(desk, "touch b")
+    moved = repository.rename(repository.with_name("moved"))
+    assert f"paced queue rm {job}" in desk("merge", job, check=False, cwd=moved).stdout
+    branch = desk("show", job, "--json", cwd=moved).json()["branch"]
+    desk.git("merge", branch, cwd=moved)
+    desk("rm", job, cwd=moved)
+    assert (moved / "b").exists() and desk("merge", "--done", cwd=moved).returncode == 0

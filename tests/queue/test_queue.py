@@ -272,7 +272,7 @@ def test_an_ended_job_is_forgotten_after_thirty_days_with_its_log(desk):
     assert desk("show", "bbbb").stdout.startswith("bbbb")
 
 
-@pytest.mark.parametrize(("leap_days", "left"), [(0, ["ready", "recent"]), (500, ["old", "ready", "recent"])])
+@pytest.mark.parametrize(("leap_days", "left"), [(0, []), (500, ["old"])])
 def test_neither_unmerged_work_nor_a_leap_of_the_clock_is_taken_for_age(
     tmp_path, monkeypatch, leap_days, left
 ):
@@ -283,14 +283,20 @@ def test_neither_unmerged_work_nor_a_leap_of_the_clock_is_taken_for_age(
     )
     work = Tree(repository="/gone", path="/gone", branch="b", base="a", made=True, diff=Diff(1, 1, 0, False))
     with job_db.writing() as jobs:
-        for name, days, tree in (("old", 31, None), ("ready", 31, work), ("recent", 1, None)):
-            at = time.time() - days * 86400
-            jobs.add(
-                [(Job(id=name, state="done", changed_at=at, tree=tree, orders=Orders(folder="/")), None)]
+        for name, days, tree in (
+            ("old", 31, None),
+            ("ready", 31, work),
+            ("recent", 1, None),
+            ("task", 31, None),
+        ):
+            at, orders = (
+                time.time() - days * 86400,
+                Orders(folder="/", task="key" if name == "task" else None),
             )
+            jobs.add([(Job(id=name, state="done", changed_at=at, tree=tree, orders=orders), None)])
     backlog.forget_old()
     with job_db.reading() as jobs:
-        assert [job.id for job in jobs.all()] == left
+        assert [job.id for job in jobs.all()] == [*left, "ready", "recent", "task"]
 
 
 def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):

@@ -217,10 +217,9 @@ def test_each_job_gets_its_own_headings_and_context_and_no_other_task():
         ("- café".encode("utf-16"), "not UTF-8"),
         ("- tea".encode("utf-16-le"), "not UTF-8"),
         ("- café".encode("cp1252"), "not UTF-8"),
-        (b"# Title\n- [x] done\n", "no task that is not ticked off"),
         (b"x" * (task_file.MAX_BYTES + 1), "larger than the limit"),
     ],
-    ids=["utf-16", "utf-16-le", "cp1252", "ticked", "large"],
+    ids=["utf-16", "utf-16-le", "cp1252", "large"],
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(raw, message):
     with pytest.raises(JobError, match=message):
@@ -256,3 +255,9 @@ def test_tasks_in_order_each_start_from_the_work_of_the_one_before(desk):
     assert desk.wait() == 0
     desk("merge", "--done")
     assert (desk.lab.project / "steps").read_text() == "abc" and len(jobs) == 3
+
+
+def test_a_file_whose_tasks_are_all_ticked_adds_nothing_and_is_no_error(desk):
+    ticked = {"stdin_text": "# Title\n- [x] done\n"}
+    assert desk("add", "--from", "-", **ticked).stdout == "Added nothing. Left out 1 ticked item.\n"
+    assert desk("add", "--from", "-", "--json", **ticked).json()["jobs"] == desk.jobs() == []

@@ -1,6 +1,7 @@
 """From a task to a merged branch, on the real client with real git. A job may edit files, and has no shell."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -215,5 +216,19 @@ def test_open_puts_you_in_the_jobs_conversation_in_its_worktree(lab, desk):
     assert "in another terminal" in desk("reply", job["id"], "Red", check=False).stderr
     terminal.type("/exit")
     wait_until(lambda: terminal.returncode is not None)
+    opened, sent = desk.job(job["id"]), len(lab.mock.find(script="t"))
+    assert opened["question"] is None and opened["next"] in terminal.screen()
+    desk.follow(opened)
+    assert desk.until(job["id"], "done")["ready"] and len(lab.mock.find(script="t")) == sent
     desk("merge", job["id"])
     assert (lab.project / "t.txt").exists()
+
+
+def test_a_job_whose_worktree_was_deleted_with_its_work_says_so_and_its_command_starts_afresh(lab, desk):
+    job = desk.until(add(desk, "t", [write("t.txt", "x\n"), Step(text="Which colour?")]), "needs_you")
+    shutil.rmtree(job["worktree"])
+    desk("reply", job["id"], "Blue")
+    snagged = desk.until(job["id"], "needs_you")
+    assert "worktree was deleted" in snagged["why"]
+    desk.follow(snagged)
+    assert desk.until(job["id"], "needs_you")["question"] and Path(job["worktree"], "t.txt").exists()

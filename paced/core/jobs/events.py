@@ -128,6 +128,7 @@ class Visited(Struct, frozen=True):
     """The user has been in the job's worktree."""
 
     tree: Tree
+    has_talked: bool = False
 
 
 class Merged(Struct, frozen=True):

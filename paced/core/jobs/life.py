@@ -451,6 +451,8 @@ def _visited(job: Job, event: ev.Visited, now: float) -> Effects:
     if job.tree and (job.tree.head, job.tree.diff) != (event.tree.head, event.tree.diff):
         job.result.verified = None
     job.tree = event.tree
+    if event.has_talked and job.cause in ("question", "partial"):
+        job.why, job.result.is_worked = Why("opened"), True
     return []
 
 

@@ -35,6 +35,7 @@ Cause = Literal[
     "taken_over",  # its conversation went on without it
     "question",
     "partial",  # by its own account, it did not finish
+    "opened",  # its user has answered it in its conversation
     "unverified",  # its verify command fails
     "broken",  # its verify command fails, and did so before it began
     "conflict",  # its branch conflicts with what has landed since it began

@@ -108,13 +108,15 @@ class Planner:
         if backlog.past:
             rounds = (ahead + len(backlog.running)) // self._at_once()
             starts_at += rounds * fmean(each.worked_s for each in backlog.past)
+        # The guess at a first job's cost is a cautious one, and no ground for saying when a later job starts.
+        is_known = any(any(each.pts.values()) for each in backlog.past)
         for room in self._rooms:
-            need_pct = self._need_pct(room) + ahead * self._mean_pct(room.window.name)
+            need_pct = self._need_pct(room) + is_known * ahead * self._mean_pct(room.window.name)
             starts_at = max(starts_at, self._fits_at(room, need_pct))
         if week is None:
             return Outlook(last_starts_at=starts_at)
         ends_at, fit, fit_tonight = week.window.ends_at, None, None
-        if backlog.past:
+        if is_known:
             fit = self._fit_by(ends_at)
             each_s = max(1.0, fmean(each.worked_s for each in backlog.past))
             in_time = int(self._at_once() * (morning_at - m.now) / each_s)

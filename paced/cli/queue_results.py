@@ -142,9 +142,10 @@ def merge(names: tuple[str, ...], done: bool, verify: str | None) -> None:
 
 def say_if_sent_back(jobs: list[Job]) -> None:
     """The last word of a merge, since the line about a job that was sent back may have scrolled away."""
-    if live := [job for job in map(records.find, (each.id for each in jobs)) if job.is_live]:
-        say(branches.to_finish([job.id for job in live]))
-        say_if_it_waits(live)
+    moved = [now for job in jobs if (now := records.find(job.id)).changed_at > job.changed_at]
+    if sent := [job for job in moved if job.is_live or job.is_ready]:  # a quick one has mended itself already
+        say(branches.to_finish([job.id for job in sent]))
+        say_if_it_waits(sent)
 
 
 def merger(verify: str | None = None) -> "Merger":

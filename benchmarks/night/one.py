@@ -93,7 +93,11 @@ def _pass_the_night(tool, timetable):
     account.refuse_next, account.refusal = sys.maxsize, OVERLOADED
     timetable.sleep_until(clock.OUTAGE_ENDS_H)
     account.refuse_next = 0
-    timetable.sleep_until(clock.MORNING_H)
+    timetable.sleep_until(clock.SECOND_RESET_H)
+    while tool.pending() and time.time() < timetable.at(
+        clock.MORNING_H
+    ):  # an empty queue's hours are skipped
+        time.sleep(1)
     return was_cut
 
 

@@ -58,12 +58,10 @@ class Paced(Tool):
                 job.orders.terms["PACED_MAX_WAIT"] = clock.seconds(0.25)
                 jobs.save(job)
 
-    def _jobs(self):
-        by_title = {task.title: task for task in TASKS}
-        return {by_title[job["name"]]: job for job in self.desk("--json", "--all").json()["jobs"]}
-
     def pending(self):
-        return {task for task, job in self._jobs().items() if job["state"] in ("waiting", "running", "held")}
+        with self.desk.stored() as jobs:  # a listing would start a runner that had died
+            names = {job.name for job in jobs.live()}
+        return {task for task in TASKS if task.title in names}
 
     def look(self):
         terminal = self._terminal("paced", "report")
@@ -114,8 +112,8 @@ class Pueue(Tool):
     script = "short.sh"
     # It tests each merge, and takes back one that conflicts or fails.
     MERGE = (
-        "for b in $(git branch --no-merged main --format='%(refname:short)'); do "
-        f"git merge -q --no-edit $b && {VERIFY} || git reset -q --hard ORIG_HEAD; done"
+        "for r in ~/code/*; do cd $r; for b in $(git branch --no-merged main --format='%(refname:short)'); do "
+        f"git merge -q --no-edit $b && {VERIFY} || git reset -q --hard ORIG_HEAD; done; done"
     )
 
     def install(self, morning_at):
@@ -149,14 +147,15 @@ class Pueue(Tool):
     def look(self):
         return self.type("look", "pueue log")
 
-    def merge(self, purpose, projects=None):
-        for project in projects or PROJECTS.values():
-            if "CONFLICT" in self.type(purpose, self.MERGE, project):
-                left = self.desk.git("branch", "--no-merged", "main", cwd=project.folder(self.lab))
-                for task in (each for each in tasks.of(project) if f"night/{each.name}" in left.split()):
-                    self.type(purpose, f"git -C ~/trees/{task.name} merge main", project)
-                    self._again(purpose, task, "Resolve the conflicts.")
-                self.type(purpose, self.MERGE, project)
+    def merge(self, purpose):
+        if "CONFLICT" not in self.type(purpose, self.MERGE):
+            return
+        for project in PROJECTS.values():
+            left = self.desk.git("branch", "--no-merged", "main", cwd=project.folder(self.lab)).split()
+            for task in (each for each in tasks.of(project) if f"night/{each.name}" in left):
+                self.type(purpose, f"git -C ~/trees/{task.name} merge main")
+                self._again(purpose, task, "Resolve the conflicts.")
+        self.type(purpose, self.MERGE)
 
     def _again(self, purpose, task, text):
         self.type(purpose, shlex.join(["task", task.name, f"{task.prompt} {text}"]), task.project)
@@ -164,7 +163,7 @@ class Pueue(Tool):
     def answer(self, asked):
         for task in asked:
             self._again("answer", task, task.answer)
-            self.merge("answer", [task.project])
+        self.merge("answer")
 
 
 class CarefulPueue(Pueue):

@@ -110,12 +110,14 @@ def show():
             stored.add((each, None) for each in jobs(week.now))
         argv, log = [sys.executable, "-c", STOPPED_CLOCK.format(now=week.now)], home.folder / "log"
 
-        def show(command, columns=80, typed=""):
+        def show(command, columns=80, typed="", fails=False):
             env = home.env | {"COLUMNS": str(columns), "PATH": "/nowhere"}
             options = {"capture_output": True, "text": True, "timeout": DEADLINE_S, "cwd": home.folder}
             done = subprocess.run([*argv, *command.split()], env=env, input=typed, **options)
-            assert not done.stderr
-            text = done.stdout.replace(str(home.folder), "/home/".ljust(len(str(home.folder)), "u"))
+            assert bool(done.stderr) == fails
+            text = (done.stderr or done.stdout).replace(
+                str(home.folder), "/home/".ljust(len(str(home.folder)), "u")
+            )
             return re.sub(r"pid \d+", "pid 1", text)
 
         with job_db.claim(starter.RUNNER) as lock, log.open("w") as file:  # so that no job is started
@@ -151,8 +153,15 @@ def test_only_a_path_or_a_command_runs_past_the_width(show, command, columns):
     assert [line for line in long if not re.fullmatch(r".*\S/\S*| *(`[^`]*`\S*|paced .*)", line)] == []
 
 
-def test_a_hold_is_said_once_however_many_sessions_it_holds(show):
-    assert " ".join(show("status").split()).count("is keeping the rest") == 1
+@pytest.mark.parametrize("command", ["status", "top --once"])
+def test_a_hold_is_said_once_and_whole_however_many_sessions_it_holds(show, command):
+    assert " ".join(show(command).split()).count("is keeping the rest of the weekly window for you") == 1
+
+
+@pytest.mark.parametrize("command", ["queue add --every 3x -p task", "queue show nothing-by-this-name"])
+def test_an_error_wraps_too(show, command):
+    lines = re.search(r"^Error: .*", show(command, 40, fails=True), re.M | re.S)[0].splitlines()
+    assert len(lines) > 1 and max(map(display_width, lines)) <= 40, lines
 
 
 def test_the_screens_agree_on_what_agents_may_use(show):

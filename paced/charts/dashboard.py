@@ -19,6 +19,7 @@ from paced.words.amounts import clock, dollars, pct, span
 from paced.words.jobs import state_name
 from paced.words.queue import Queue
 from paced.words.text import printable
+from paced.words.wrapping import paragraphs
 
 Curves = Mapping[WindowName, Sequence[tuple[float, float]]]
 
@@ -53,7 +54,9 @@ def frame(
     ]
     head = [_header(status, account, sessions, width, live=height is not None), *notes]
     foot = _jobs(queue, width, None if height is None else height // 5) if queue and queue.jobs else []
-    wanted_rows = len(sessions) + 1 + (2 if any(map(_waits, sessions)) else 0)
+    wanted_rows = (
+        len(sessions) + 1 + (2 if any(map(_waits, sessions)) else 0) + len(_reasons(sessions, width))
+    )
     windows: list[RenderableType] = []
     list_rows = None
     if height is None:
@@ -249,7 +252,16 @@ def _lists(status: Status, sessions: list[SessionView], width: int, room: int | 
             line.stylize("bold")
     if running and waiting and spaced:
         lines.insert(len(running) + 1, Text())
-    return lines + [_line((f"and {hidden} more in `paced status`", "dim"))] * bool(hidden)
+    lines += [_line((f"and {hidden} more in `paced status`", "dim"))] * bool(hidden)
+    shown = "\n".join(line.plain for line in lines)
+    whole = _reasons([each for each in waiting if each.hold and printable(each.hold.why) not in shown], width)
+    return lines + whole * (room is None or len(lines) + len(whole) <= room)
+
+
+def _reasons(sessions: list[SessionView], width: int) -> list[Text]:
+    """Why they are held, with each reason once and whole."""
+    reasons = dict.fromkeys(f"Held because {each.hold.why}." for each in sessions if each.hold)
+    return [_line(line) for line in paragraphs(list(reasons), width)]
 
 
 def _cells(session: SessionView, now: float) -> list[columns.Cell]:

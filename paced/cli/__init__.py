@@ -67,6 +67,14 @@ def paced() -> None:
     """Share one Claude subscription between many Claude Code sessions."""
 
 
+def _show(error: click.ClickException) -> None:
+    from paced.cli import terminal
+    from paced.words.wrapping import paragraphs
+
+    error.show(said := io.StringIO())
+    click.echo("\n".join(paragraphs(said.getvalue().splitlines(), terminal.width())), err=True)
+
+
 def main() -> None:
     gc.freeze()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
@@ -76,7 +84,7 @@ def main() -> None:
     try:
         sys.exit(paced.main(prog_name="paced", standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        _show(error)
         # Claude Code reads click's own usage code, 2, from a hook as "block".
         sys.exit(EXIT_USAGE if isinstance(error, click.UsageError) else error.exit_code)
     except click.Abort:

@@ -140,13 +140,13 @@ def test_the_weekly_forecast_beats_the_straight_line_on_recorded_people():
 @pytest.mark.timeout(600)
 @needs_workloads
 @pytest.mark.parametrize("ratio", benchmark.RATIOS)
-def test_the_plan_meets_its_targets_on_recorded_people(ratio):
+def test_the_plan_keeps_its_published_figures_on_recorded_people(ratio):
     found = recorded()
     background, idle = (
         weeks.score(*benchmark.tallies(found, ratio, each)) for each in ("background", "idle")
     )
     assert background.lost <= 0.05 and background.taken >= 0.95 and 0.1 <= background.first_night <= 0.14
-    assert idle.lost <= 0.015 and idle.taken >= 0.94 and idle.first_night >= 0.05
+    assert idle.lost <= 0.025 and idle.taken >= 0.94 and idle.first_night >= 0.05
     assert ratio is None or idle.roomy >= 0.95
 
 

@@ -165,7 +165,7 @@ def test_a_refusal_that_no_reset_cures_needs_you_and_holds_nobody_else(
     assert "no reset of the plan will change that" in service.told["note"]
     assert service.session("f")["hold"] | {"why": ""} == {
         "reason": "uncovered", "window": None, "until_at": None, "why": "", "way_out": None,
-        "waits_for_reset": False, "pool": None,
+        "waits_for_reset": False, "pool": None, "allow": None,
     }  # fmt: skip
     assert service.send("s") == "go"
 

@@ -312,7 +312,8 @@ def test_uninstalling_pauses_the_queue_and_keeps_its_jobs(desk):
 
 def test_a_thousand_jobs_wait_in_one_process_and_a_pool_is_there_before_they_start(desk):
     read(desk.lab, 95)
-    added = desk("add", "--from", "-", "--pool", "night", "--budget", "$5", stdin_text="- Tidy up\n" * 1000)
+    tasks = "".join(f"- Tidy up module {number}\n" for number in range(1000))
+    added = desk("add", "--from", "-", "--pool", "night", "--budget", "$5", stdin_text=tasks)
     assert "The first should start at about" in added.stdout
     desk.add("--pool", "night", "true")
     shown = desk().stdout

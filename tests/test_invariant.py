@@ -75,6 +75,12 @@ def test_the_invariant_holds(seed):
     assert breaches(seed) == [], draw(seed).scenario
 
 
+@pytest.mark.parametrize("seed", [1881624606, 1708812094, 1913329966, 1213930112, 1001078, 1000729])
+def test_the_invariant_holds_when_a_new_account_costs_five_times_the_guess(seed):
+    """Some of these fleets have sessions on hooks, whose first requests nobody prices."""
+    assert breaches(seed) == [], draw(seed).scenario
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_invariant_holds_on_a_hundred_seeds_that_nobody_chose():

@@ -17,10 +17,9 @@ from paced.core.state import Account, Hold, Lease, Moment, Part, Ticket
 from paced.core.usage import accounts, levels, pricing, rates, service, standing
 from paced.core.windows import FIVE_HOUR, KINDS, Window, WindowName
 
-# In five-hour points, the least that a request counts for while it is out
-NEW_MODEL_PCT = 2.5  # on a model that no reading has accounted for; it shrinks with each that has
-NEW_MODEL_TIMES = 10.0  # or, until a reading has priced that model, this many times its guessed price
-HOOK_PCT = 0.5  # after a hook, which never learns what it cost
+# The least that a request counts for while it is out
+NEW_MODEL_TIMES = 10.0  # until a reading has priced its model, this many times its guessed price
+HOOK_PCT = 0.5  # five-hour points after a hook, which never learns what it cost
 
 USUAL_S, OUTPUT_TOKENS_PER_S = 8.0, 60.0
 STREAMED_TIMES = 2.5
@@ -112,7 +111,7 @@ class Headroom:
             return 0.0
         known, unshown = self.account.rates, levels.unshown(self.account, name)
         share, total_pct = pricing.share(self.account, name), 0.0
-        new_pct = share * NEW_MODEL_PCT
+        new_pct = share * pricing.UNTRIED_PCT
         if name != FIVE_HOUR and name == accounts.shortest_name(self.account, self.m.now):
             new_pct *= math.exp(rates.WINDOW_SPREAD)  # no finer window guards it, or says how large it is
         for model in self._flights | unshown:

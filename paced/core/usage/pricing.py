@@ -11,8 +11,9 @@ FIRST_WORK = Tokens(output=400, written=2000, cached=40_000)  # until the accoun
 FIRST_OPENING = Tokens(output=300, written=15_000)
 FIRST_AGENT_PCT = 2.0  # five-hour points for an agent's whole life, until three have finished
 LEARNED_AGENTS = 3
-# Five-hour points for a request in flight, until its agent has shown that its own cost less.
+# Five-hour points for a request in flight, until its agent has shown that its own cost less
 NEW_AGENT_PCT = 1.5
+UNTRIED_PCT = 2.5  # the same, until the account's rates are learned
 MEMORY = 100  # requests
 UPPER_QUANTILE = 0.96
 OVERRUNS_KEPT = 3
@@ -23,10 +24,12 @@ MAX_PRICES = 64
 
 def estimate(m: Moment, account: Account, agent: Agent, ticket: Ticket) -> Price:
     usual, known = account.spending, account.rates
+    is_untried = not is_learned(account, FIVE_HOUR)
+    least = (UNTRIED_PCT if is_untried else NEW_AGENT_PCT) / rates.per_token(known, FIVE_HOUR, ticket.model)
     if ticket.route == "hook":  # it knows nothing of the request that will follow its tool
         mean = usual.requests.load.get(ticket.model)
-        return Price(rates.weigh(known, mean) / mean.requests if mean else 0.0)
-    least = NEW_AGENT_PCT / rates.per_token(known, FIVE_HOUR, ticket.model)
+        expected = rates.weigh(known, mean) / mean.requests if mean else 0.0
+        return Price(expected, least=least if ticket.opening and is_untried else 0.0)
     if own := agent.load.get(ticket.model):
         least = min(least, rates.weigh(known, own) / own.requests)
     if ticket.opening:

@@ -81,6 +81,11 @@ def test_the_invariant_holds_when_a_new_account_costs_five_times_the_guess(seed)
     assert breaches(seed) == [], draw(seed).scenario
 
 
+@pytest.mark.parametrize("seed", [3294735924, 3125445563])
+def test_the_invariant_holds_when_the_first_check_already_shows_requests_in_flight(seed):
+    assert breaches(seed) == [], draw(seed).scenario
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_invariant_holds_on_a_hundred_seeds_that_nobody_chose():

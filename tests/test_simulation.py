@@ -195,7 +195,8 @@ SCENARIOS = {
     rules.near_the_limit: {"credits": True, "reserve_pct": 0, "errands": 0, "start_pct": 90},
     rules.others_first: {"windows": 2, "fleet_windows": 2, "reserve_pct": 75, "start_pct": 20},
     rules.crowded: {},
-    rules.out_of_turn: {"start_pct": 40, "cost_pct": (0.1, 0.1)},  # a long approach, with many waits for room
+    # A long approach, with cheap requests that arrive while dear ones wait for room
+    rules.out_of_turn: {"start_pct": 40, "cost_pct": (0.1, 0.1), "sigma": 1.2},
     rules.unchecked: {"credits": True, "start_pct": 85, "windows": 2},
     rules.blind: {},
 }

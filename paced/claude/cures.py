@@ -5,10 +5,8 @@ import re
 from paced.claude.arguments import Arguments
 from paced.claude.transcript import Conversation
 
-_CAPS = (
-    ("Reached max", "--max-turns", 50.0),
-    ("budget", "--max-budget-usd", 1.0),
-)  # each with its least new size
+# Each cap, with its least new size
+_CAPS = (("Reached max", "--max-turns", 50.0), ("budget", "--max-budget-usd", 1.0))
 
 
 def of(arguments: Arguments, talk: Conversation, said: str) -> tuple[str, ...]:

@@ -19,10 +19,8 @@ from paced.core.windows import DAY_S, SEVEN_DAY, WindowName
 RESERVE_PART = 1 / 3
 DAILY_PCT = 1.0
 RECENT_S = 120.0  # a rise since an older reading may well be use elsewhere
-TYPED, SCRIPTED = (
-    "errand",
-    "script",
-)  # the names of their exceptions. The second also names their daily record
+# The names of their exceptions. The second also names their daily record.
+TYPED, SCRIPTED = "errand", "script"
 
 
 class Bound(Struct, frozen=True):

@@ -43,10 +43,8 @@ ABSENCE_S = HOUR  # the time constant with which a silence makes a return less l
 EASING = 0.6  # 0: the wall changes nothing; 1: it is never reached
 # A week
 USUAL_WEEKS, WEEKS_PER_PAST = 0.5, 1.5  # how many weeks like this one the usual week counts for
-AGAIN_SHARE, AGAIN_FADE_S = (
-    0.55,
-    12 * HOUR,
-)  # this share of the last day's use comes again, within about this time
+# This share of the last day's use comes again, within about this time.
+AGAIN_SHARE, AGAIN_FADE_S = 0.55, 12 * HOUR
 WEEK_GAIN, WEEK_EASING = 1.3, 0.45  # the gain makes up for what easing takes off an ordinary week
 
 

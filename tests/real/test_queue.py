@@ -234,7 +234,10 @@ def test_a_conversation_that_has_gone_is_not_begun_again_unasked(lab, desk):
 
 
 def test_a_tool_that_kills_claude_each_time_needs_you_and_no_tool_is_left(lab, desk):
-    saved = 'until grep -rqs role.:.user "${CLAUDE_CONFIG_DIR:-$HOME/.claude}/projects"; do sleep 0.1; done'
+    # A call is recorded before the prompt is, so the pattern must not match itself.
+    saved = (
+        'until grep -rqs "role.:.use[r]" "${CLAUDE_CONFIG_DIR:-$HOME/.claude}/projects"; do sleep 0.1; done'
+    )
     kill = f"echo $$ >> pids; {saved}; test -e mended || {{ kill -9 $CLAUDE_PID; exec sleep 600; }}"
     mended = lab.project / "mended"
     job = add(desk, lab.mock.script("oom", lambda _: Step() if mended.exists() else Step(tools=[bash(kill)])))

@@ -32,8 +32,8 @@ def test_blank_input_has_no_words(text):
 
 
 def steady(text):
-    """Without the ids and the points, which differ from run to run."""
-    return re.sub(r"\b[0-9a-f]{7,8}\b|\d+\.\d", "#", text)
+    """Without the ids, the points and whether the runner was quicker than `add`, which differ from run to run."""
+    return re.sub(r"\b[0-9a-f]{7,8}\b|\d+\.\d|has started|should start now", "#", text)
 
 
 def test_the_readmes_evening_and_morning_are_real_output(lab):

@@ -70,7 +70,7 @@ class Headroom:
         self._flights: defaultdict[str, _Flights] = defaultdict(_Flights)
         self._rooms: dict[Claim, list[Room]] = {}
         if not alone:
-            self.add([each for each in m.state.flying.values() if each.account == account.id])
+            self.add(accounts.flying(m, account))
 
     def add(self, tickets: list[Ticket]) -> None:
         """Count these as in flight. This runs over all of them at each request, so it makes no calls."""

@@ -2,7 +2,7 @@
 
 from paced.core import sessions
 from paced.core.events import Caller
-from paced.core.state import Account, Moment, Session
+from paced.core.state import Account, Moment, Session, Ticket
 from paced.core.usage import readings as merging
 from paced.core.windows import FIVE_HOUR, WindowName
 
@@ -36,6 +36,10 @@ def of_session(m: Moment, session: Session) -> Account | None:
 def shortest_name(account: Account, now: float) -> WindowName:
     window = merging.shortest(account, now)
     return window.name if window else FIVE_HOUR
+
+
+def flying(m: Moment, account: Account) -> list[Ticket]:
+    return [each for each in m.state.flying.values() if each.account == account.id]
 
 
 def is_new(m: Moment, session: Session) -> bool:

@@ -176,7 +176,7 @@ def checked(m: Moment, session: Session, event: Checked) -> bool:
     )
     _note_subscription(m, session, bool(news), said.paid_by == "key", said)
     if account := _bind(m, session, news, begun_at, skew_s):
-        flying = sum(each.account == account.id for each in m.state.flying.values())  # it may show these too
+        flying = len(accounts.flying(m, account))  # the reading may show these too
         _merge(m, session, account, news, begun_at, SpendSoFar(account.spending.load, flying), answered=False)
     if not (news or said.paid_by in ("credits", "key")):
         return False
